@@ -1,0 +1,1 @@
+"""The per-host agent and the `leakledger` command."""

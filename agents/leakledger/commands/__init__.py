@@ -1,0 +1,28 @@
+"""The `leakledger` command. Each command module is a thin shell that imports its work when called."""
+
+import sys
+
+import typer
+
+from leakledger.errors import UserError
+
+app = typer.Typer(
+    help="Audit GPU memory leaks and lifetimes in unmodified programs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="leakledger")
+    except UserError as error:
+        print(f"leakledger: {error}", file=sys.stderr)
+        sys.exit(error.status)

@@ -1,0 +1,20 @@
+"""The state folder, which only its owner can read."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    return Path(os.environ.get("LEAKLEDGER_HOME") or platformdirs.user_state_dir("leakledger")).absolute()
+
+
+def private_folder(*parts: str) -> Path:
+    """Create the state folder, and these folders one within another below it."""
+    folder = home()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for part in parts:
+        folder /= part
+        folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

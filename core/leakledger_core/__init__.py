@@ -1,0 +1,1 @@
+"""Events, reports and blame. Pure: nothing here does I/O."""

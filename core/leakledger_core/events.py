@@ -1,0 +1,144 @@
+"""The one event model that interception and every importer produce."""
+
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field
+
+from leakledger_core.terms import (
+    MAX_ARGUMENTS,
+    MAX_LABELS,
+    Count,
+    FaultKind,
+    Id,
+    Kind,
+    Name,
+    Party,
+    Reason,
+    Record,
+    Space,
+    Stack,
+    Text,
+)
+
+# Upper bounds of the lifetime histogram's buckets, in seconds. One more bucket holds the rest.
+LIFETIME_BOUNDS = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0)
+
+Command = Annotated[tuple[Text, ...], Field(max_length=MAX_ARGUMENTS)]
+Seconds = Annotated[float, Field(ge=0)]
+
+
+class RunStart(Record):
+    type: Literal["run_start"] = "run_start"
+    time: AwareDatetime
+    source: Literal["run", "import"]
+    command: Command = ()
+    host: Name | None = None
+    labels: dict[Name, Name] = Field(default_factory=dict, max_length=MAX_LABELS)
+
+
+class RunEnd(Record):
+    type: Literal["run_end"] = "run_end"
+    time: AwareDatetime
+    exit_code: int | None = Field(None, ge=0, le=255)
+    signal: int | None = Field(None, ge=1, le=255)
+
+
+class Blamed(Record):
+    """A stack, with who asked and who is responsible."""
+
+    fingerprint: Id
+    library: Name
+    responsible: Party
+    why: Text
+    stack: Stack = ()
+
+
+class Origin(Blamed):
+    """Where blocks come from. The stack starts at the first frame outside the allocator."""
+
+    space: Space
+    call: Text | None = Field(None, description="The allocating call, such as `cudaMalloc`.")
+    advice: Text | None = Field(None, description="What to do about a loss here.")
+
+
+class Site(Origin):
+    """An origin with an id that follows from its content, so a run's processes share sites."""
+
+    type: Literal["site"] = "site"
+    id: Id
+
+
+class Counters(Record):
+    allocations: Count = 0
+    frees: Count = 0
+    allocated_bytes: Count = 0
+    live_bytes: Count = 0
+    peak_bytes: Count = Field(0, description="The most that this site held at once.")
+    bytes_at_peak: Count = Field(0, description="What it held when its process's space peaked.")
+    oldest_seconds: Seconds | None = Field(None, description="Age of the oldest block not freed.")
+    lifetimes: tuple[Count, ...] = Field(
+        (), max_length=len(LIFETIME_BOUNDS) + 1, description="Freed blocks by lifetime."
+    )
+
+
+class Usage(Counters):
+    site: Id
+
+
+class Verdict(Record):
+    """Blocks of one site that were not freed and share a kind."""
+
+    site: Id
+    kind: Kind
+    reason: Reason | None = None
+    bytes: Count
+    blocks: Count
+    suppressed: Text | None = Field(None, description="The suppression that hides it from the gate.")
+    retains: tuple[Id, ...] = Field((), max_length=16, description="Sites that retained these blocks.")
+
+
+class Checkpoint(Record):
+    """The whole state of one process. It replaces any of that process with a lower `number`."""
+
+    type: Literal["checkpoint"] = "checkpoint"
+    process: Id
+    number: Count
+    time: AwareDatetime
+    pid: Count | None = None
+    command: Command = ()
+    usage: tuple[Usage, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    gaps: tuple[Text, ...] = ()
+
+
+class Failure(Blamed):
+    kind: FaultKind
+    count: Count = 1
+    message: Text
+
+
+class Fault(Failure):
+    """Of two faults with one id, the one with the higher count stands."""
+
+    type: Literal["fault"] = "fault"
+    id: Id
+
+
+class Gap(Record):
+    """Something that the audit of the whole run missed."""
+
+    type: Literal["gap"] = "gap"
+    message: Text
+
+
+Event = Annotated[RunStart | RunEnd | Site | Checkpoint | Fault | Gap, Field(discriminator="type")]
+
+
+class Batch(Record):
+    """The unit of delivery. Run, sender and sequence identify it, so delivery can repeat."""
+
+    version: Literal[1] = 1
+    run: Id
+    sender: Id
+    sequence: Count
+    events: tuple[Event, ...]

@@ -1,0 +1,76 @@
+"""The one report model behind the terminal, JSON and REST."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from leakledger_core.events import Counters, Failure, Origin
+from leakledger_core.terms import Amount, Kind, Reason, Record, Space, Stack
+
+
+class Run(Record):
+    id: str
+    source: Literal["run", "import"] | None = None
+    command: tuple[str, ...] = ()
+    host: str | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    started: datetime | None = None
+    ended: datetime | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+
+
+class Amounts(Record):
+    """Unfreed memory of one space, by kind."""
+
+    definite: Amount = Amount()
+    indirect: Amount = Amount()
+    possible: Amount = Amount()
+    reachable: Amount = Amount()
+    live: Amount = Amount()
+
+    def of(self, kind: Kind) -> Amount:
+        amount: Amount = getattr(self, kind)
+        return amount
+
+
+class LibraryRow(Amounts):
+    library: str
+    space: Space
+
+
+class Finding(Origin):
+    site: str
+    kind: Kind
+    reason: Reason | None
+    bytes: int
+    blocks: int
+    suppressed: str | None = None
+    retains: tuple[Stack, ...] = Field((), description="Where these blocks were retained.")
+
+
+class SiteRow(Origin, Counters):
+    """A site's counters, summed over the run's processes."""
+
+    site: str
+    churns: bool = Field(description="It frees enough short-lived memory to want a pool.")
+
+
+class ProcessRow(Record):
+    id: str
+    pid: int | None
+    command: tuple[str, ...]
+
+
+class Report(Record):
+    version: Literal[1] = 1
+    run: Run
+    complete: bool
+    gaps: tuple[str, ...]
+    totals: dict[Space, Amounts]
+    libraries: tuple[LibraryRow, ...]
+    findings: tuple[Finding, ...]
+    faults: tuple[Failure, ...]
+    sites: tuple[SiteRow, ...] = ()
+    processes: tuple[ProcessRow, ...] = ()

@@ -1,0 +1,166 @@
+"""Folds a run's events into its report. Neither their order nor a repeat changes the result."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC
+from typing import Any
+
+from leakledger_core import lifetimes
+from leakledger_core.events import (
+    Checkpoint,
+    Event,
+    Failure,
+    Fault,
+    Gap,
+    Origin,
+    RunEnd,
+    RunStart,
+    Site,
+    Usage,
+    Verdict,
+)
+from leakledger_core.report import Amounts, Finding, LibraryRow, ProcessRow, Report, Run, SiteRow
+from leakledger_core.terms import KINDS, LOSSES, SPACES, Amount, Kind, Record, Space
+
+NOT_STARTED = "The start of this run has not arrived."
+NOT_ENDED = "This run is still going, or its end has not arrived."
+SITES_MISSING = "Some of this run's sites have not arrived, so their blocks are left out."
+
+
+class RunState:
+    def __init__(self, run_id: str, events: Iterable[Event] = ()) -> None:
+        self.id = run_id
+        self.start: RunStart | None = None
+        self.end: RunEnd | None = None
+        self.sites: dict[str, Site] = {}
+        self.checkpoints: dict[str, Checkpoint] = {}
+        self.faults: dict[str, Fault] = {}
+        self.gaps: set[str] = set()
+        for event in events:
+            self.apply(event)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case RunStart():
+                self.start = self.start or event
+            case RunEnd():
+                self.end = self.end or event
+            case Site():
+                self.sites.setdefault(event.id, event)
+            case Checkpoint():
+                if event.number > self.checkpoints.setdefault(event.process, event).number:
+                    self.checkpoints[event.process] = event
+            case Fault():
+                if event.count > self.faults.setdefault(event.id, event).count:
+                    self.faults[event.id] = event
+            case Gap():
+                self.gaps.add(event.message)
+
+    def report(self) -> Report:
+        checkpoints = [self.checkpoints[process] for process in sorted(self.checkpoints)]
+        findings = self._findings(checkpoints)
+        gaps = self._gaps(checkpoints)
+        faults = sorted(self.faults.values(), key=lambda fault: (-fault.count, fault.id))
+        return Report(
+            run=self._run(),
+            complete=not gaps,
+            gaps=gaps,
+            totals=_totals(findings),
+            libraries=_libraries(findings),
+            findings=findings,
+            faults=tuple(Failure(**_fields(fault, Failure)) for fault in faults),
+            sites=self._site_rows(checkpoints),
+            processes=tuple(ProcessRow(id=c.process, pid=c.pid, command=c.command) for c in checkpoints),
+        )
+
+    def _run(self) -> Run:
+        fields: dict[str, Any] = {}
+        if self.start:
+            fields |= self.start.model_dump(exclude={"type", "time"})
+            fields["started"] = self.start.time.astimezone(UTC)
+        if self.end:
+            fields |= self.end.model_dump(exclude={"type", "time"})
+            fields["ended"] = self.end.time.astimezone(UTC)
+        return Run(id=self.id, **fields)
+
+    def _gaps(self, checkpoints: list[Checkpoint]) -> tuple[str, ...]:
+        gaps = self.gaps.union(*(checkpoint.gaps for checkpoint in checkpoints))
+        if not self.start:
+            gaps.add(NOT_STARTED)
+        if not self.end:
+            gaps.add(NOT_ENDED)
+        if any(verdict.site not in self.sites for c in checkpoints for verdict in c.verdicts):
+            gaps.add(SITES_MISSING)
+        return tuple(sorted(gaps))
+
+    def _findings(self, checkpoints: list[Checkpoint]) -> tuple[Finding, ...]:
+        groups: dict[tuple[str, ...], list[Verdict]] = defaultdict(list)
+        for checkpoint in checkpoints:
+            for verdict in checkpoint.verdicts:
+                if verdict.site in self.sites and (verdict.blocks or verdict.bytes):
+                    key = (verdict.site, verdict.kind, verdict.reason or "", verdict.suppressed or "")
+                    groups[key].append(verdict)
+        findings = [self._finding(groups[key]) for key in sorted(groups)]
+        findings.sort(key=lambda f: (KINDS.index(f.kind), SPACES.index(f.space), -f.bytes, -f.blocks))
+        return tuple(findings)
+
+    def _finding(self, verdicts: list[Verdict]) -> Finding:
+        first = verdicts[0]
+        retains = {site for verdict in verdicts for site in verdict.retains if site in self.sites}
+        return Finding(
+            **_fields(self.sites[first.site], Origin),
+            site=first.site,
+            kind=first.kind,
+            reason=first.reason,
+            bytes=sum(verdict.bytes for verdict in verdicts),
+            blocks=sum(verdict.blocks for verdict in verdicts),
+            suppressed=first.suppressed,
+            retains=tuple(self.sites[site].stack for site in sorted(retains)),
+        )
+
+    def _site_rows(self, checkpoints: list[Checkpoint]) -> tuple[SiteRow, ...]:
+        groups: dict[str, list[Usage]] = defaultdict(list)
+        for checkpoint in checkpoints:
+            for usage in checkpoint.usage:
+                if usage.site in self.sites:
+                    groups[usage.site].append(usage)
+        rows = []
+        for site_id, parts in groups.items():
+            site, counters = self.sites[site_id], lifetimes.combined(parts)
+            churns = lifetimes.churns(counters, site.space, site.call)
+            rows.append(SiteRow(**_fields(site, Origin), **dict(counters), site=site_id, churns=churns))
+        rows.sort(key=lambda row: (SPACES.index(row.space), -row.bytes_at_peak, -row.allocations, row.site))
+        return tuple(rows)
+
+
+def _fields(record: Record, base: type[Record]) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in base.model_fields}
+
+
+def _amounts(findings: Iterable[Finding]) -> dict[str, Any]:
+    amounts: dict[Kind, Amount] = defaultdict(Amount)
+    for finding in findings:
+        amounts[finding.kind] += Amount(bytes=finding.bytes, blocks=finding.blocks)
+    return {str(kind): amount for kind, amount in amounts.items()}
+
+
+def _totals(findings: tuple[Finding, ...]) -> dict[Space, Amounts]:
+    return {space: Amounts(**_amounts(f for f in findings if f.space == space)) for space in SPACES}
+
+
+def _libraries(findings: tuple[Finding, ...]) -> tuple[LibraryRow, ...]:
+    groups: dict[tuple[str, Space], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        groups[finding.library, finding.space].append(finding)
+    rows = [
+        LibraryRow(library=library, space=space, **_amounts(group))
+        for (library, space), group in groups.items()
+    ]
+    return tuple(sorted(rows, key=worst_first))
+
+
+def worst_first(row: LibraryRow) -> tuple[int | str, ...]:
+    """The sort key of a table by library: by space, then by size of loss."""
+    losses = [row.of(kind) for kind in LOSSES]
+    sizes = [-amount.bytes for amount in losses] + [-amount.blocks for amount in losses]
+    return (SPACES.index(row.space), *sizes, row.library)

@@ -1,0 +1,77 @@
+"""The vocabulary that events and reports share, and the limits on its values."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Kind = Literal["definite", "indirect", "possible", "reachable", "live"]
+Reason = Literal["interior", "growth", "unfreed"]
+Space = Literal["device", "pinned", "managed", "host", "handle"]
+Party = Literal["application", "library", "runtime", "driver", "unknown"]
+FaultKind = Literal[
+    "invalid-free",
+    "double-free",
+    "mismatched-free",
+    "failed-free",
+    "use-after-free",
+    "invalid-access",
+    "uninitialised",
+    "device-fault",
+    "out-of-memory",
+    "crash",
+    "other",
+]
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+SPACES: tuple[Space, ...] = get_args(Space)
+LOSSES: tuple[Kind, ...] = ("definite", "indirect", "possible")
+VENDORS: tuple[Party, ...] = ("runtime", "driver")
+
+APPLICATION = "application"
+UNATTRIBUTED = "unattributed"
+
+MAX_COUNT = 2**63 - 1
+MAX_FRAMES = 256
+MAX_NAME = 256
+MAX_TEXT = 4096
+MAX_ARGUMENTS = 1024
+MAX_LABELS = 64
+
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+# SQL text columns cannot hold NUL.
+Name = Annotated[str, Field(max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
+
+
+def storable(text: str, limit: int = MAX_TEXT) -> str:
+    """Fit text from a workload or a log into a `Name` or `Text`, marking a cut with an ellipsis."""
+    text = text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+class Record(BaseModel):
+    """An immutable value. Unknown fields are ignored, so a newer agent can post to an older service."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Frame(Record):
+    function: Text | None = Field(None, description="Demangled.")
+    file: Text | None = None
+    line: Count | None = None
+    module: Text | None = Field(None, description="File name of the executable or library.")
+    symbol: Text | None = Field(None, description="The linker's name, where it differs from `function`.")
+    offset: Count | None = Field(None, description="Address within the module, where no line is known.")
+    inlined: bool = False
+
+
+Stack = Annotated[tuple[Frame, ...], Field(max_length=MAX_FRAMES, description="Innermost first.")]
+
+
+class Amount(Record):
+    bytes: int = 0
+    blocks: int = 0
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(bytes=self.bytes + other.bytes, blocks=self.blocks + other.blocks)

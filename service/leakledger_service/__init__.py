@@ -1,0 +1,1 @@
+"""The central service: ingest, storage and the REST API."""

@@ -1,0 +1,28 @@
+"""The installed command, and system tools that a test cannot do without."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+LEAKLEDGER = str(Path(sys.executable).with_name("leakledger"))
+
+
+def missing(what):
+    """Skip for want of a system tool. Where CI has installed them all, fail instead."""
+    if os.environ.get("REQUIRE_TOOLS"):
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def need(program):
+    return shutil.which(program) or missing(program)
+
+
+def leakledger(*arguments, **options):
+    options = {"capture_output": True, "text": True, "timeout": 240} | options
+    return subprocess.run([LEAKLEDGER, *map(str, arguments)], **options)
