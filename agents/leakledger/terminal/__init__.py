@@ -1,0 +1,28 @@
+"""The report as a person reads it: who, how much, which line, what to do."""
+
+from typing import TextIO
+
+from leakledger.terminal import faults, findings, libraries, lifetimes, verdict
+from leakledger.terminal.page import Page
+from leakledger_core.report import Report
+
+__all__ = ["show"]
+
+_SECTIONS = (
+    verdict.write,
+    libraries.write,
+    findings.write_losses,
+    faults.write,
+    findings.write_folded,
+    findings.write_held,
+    lifetimes.write_peaks,
+    lifetimes.write_churn,
+)
+
+
+def show(report: Report, file: TextIO) -> None:
+    """Write the report in one piece. An `OSError` from the file, such as a closed pipe, is the caller's."""
+    page = Page(file)
+    for section in _SECTIONS:
+        section(page, report)
+    page.send()

@@ -1,0 +1,109 @@
+"""The lines to fix, then what is folded away, then what is merely still there."""
+
+from collections import defaultdict
+
+from leakledger.terminal import entries, stacks
+from leakledger.terminal.entries import Entry
+from leakledger.terminal.page import Page
+from leakledger.terminal.words import STYLES, amount, by_space, counted, duration, listed, shortened
+from leakledger_core.report import Finding, Report
+from leakledger_core.terms import APPLICATION, LOSSES, Kind, Reason
+
+_LOSSES = 10
+_HELD = 5
+_FRAMES = 8
+_RETAINS = 3
+_RETAIN_FRAMES = 3
+_SENTENCE_LENGTH = 600
+_INDENT = 5
+
+_MEANINGS: dict[Kind | Reason, str] = {
+    "definite": "definitely lost (nothing points to it)",
+    "indirect": "indirectly lost (only lost memory points to it)",
+    "possible": "possibly lost",
+    "interior": "possibly lost (only a pointer into its middle is left)",
+    "growth": "possibly lost (this site keeps accumulating)",
+    "unfreed": "possibly lost (never freed, and no scan could decide)",
+    "reachable": "still reachable",
+    "live": "live (no verdict)",
+}
+
+
+def write_losses(page: Page, report: Report) -> None:
+    losses = [entry for entry in entries.gather(entries.own(report)) if entry[0].kind in LOSSES]
+    if not losses:
+        return
+    page.heading("To fix")
+    for number, entry in enumerate(entries.foremost(losses, _LOSSES), 1):
+        if number > 1:
+            page.space()
+        _write_loss(page, number, entry)
+    page.left_out(len(losses) - _LOSSES, "to fix")
+
+
+def _write_loss(page: Page, number: int, entry: Entry) -> None:
+    first = entry[0]
+    page.line((f"{number:>3}. {stacks.place(first)}", "bold"), (_asker(first), "dim"))
+    parts: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
+    for finding in entry:
+        parts[finding.kind, finding.reason or "", finding.space].append(finding)
+    for part in parts.values():
+        kind, space = part[0].kind, part[0].space
+        size = amount(space, sum(f.bytes for f in part), sum(f.blocks for f in part))
+        meaning = _MEANINGS[part[0].reason or kind]
+        page.prose(f"{size}{_calls(part)}: {meaning}", indent=_INDENT, style=STYLES[kind])
+    stacks.write(page, stacks.essential(first), indent=_INDENT + 2, limit=_FRAMES, keep=stacks.culprit(first))
+
+    retains = list(dict.fromkeys(stack for finding in entry for stack in finding.retains if stack))
+    for stack in retains[:_RETAINS]:
+        page.line("Retained:", indent=_INDENT)
+        stacks.write(page, stacks.without_start_up(stack), indent=_INDENT + 2, limit=_RETAIN_FRAMES)
+    if len(retains) > _RETAINS:
+        page.prose(f"Retained at {counted(len(retains) - _RETAINS, 'more place')}.", indent=_INDENT)
+    if first.why:
+        page.prose(f"Why: {shortened(first.why, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5)
+    for advice in list(dict.fromkeys(f.advice for f in entries.lost(entry) if f.advice))[:3]:
+        page.prose(f"Fix: {shortened(advice, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5, style="cyan")
+
+
+def write_folded(page: Page, report: Report) -> None:
+    vendors, suppressed = entries.vendors(report), entries.suppressed(report)
+    if vendors or suppressed:
+        page.space()
+    if vendors:
+        names = listed((shortened(finding.library, 40) for finding in vendors), 4)
+        losses = entries.lost(vendors)
+        outcome = f"lost or possibly lost {by_space(losses)}" if losses else f"still hold {by_space(vendors)}"
+        page.prose(
+            f"Not yours to fix: drivers and runtimes ({names}) {outcome}; "
+            f"--json has the {counted(len(vendors), 'finding')}."
+        )
+    if suppressed:
+        page.prose(
+            f"Suppressed, but counted in the table: {counted(len(suppressed), 'finding')}, "
+            f"{by_space(suppressed)}."
+        )
+
+
+def write_held(page: Page, report: Report) -> None:
+    held = [entry for entry in entries.gather(entries.own(report)) if entry[0].kind not in LOSSES]
+    ages = {row.site: row.oldest_seconds for row in report.sites}
+    for kind, title in (("reachable", "Still reachable, not lost"), ("live", "Live, with no verdict")):
+        chosen = [entry for entry in held if entry[0].kind == kind]
+        if chosen:
+            page.heading(title)
+        for entry in entries.foremost(chosen, _HELD):
+            page.line(stacks.place(entry[0]), (_asker(entry[0]), "dim"), indent=2)
+            age = max(ages.get(finding.site) or 0 for finding in entry)
+            oldest = f", held for up to {duration(age)}" if age >= 1 else ""
+            page.prose(f"{by_space(entry)}{_calls(entry)}{oldest}", indent=4, style="dim")
+        page.left_out(len(chosen) - _HELD, "places")
+
+
+def _asker(finding: Finding) -> str:
+    return "" if finding.library == APPLICATION else f"  [{shortened(finding.library, 40)}]"
+
+
+def _calls(findings: list[Finding]) -> str:
+    calls = listed(shortened(finding.call, 60) for finding in findings if finding.call)
+    return f" from {calls}" if calls else ""

@@ -1,0 +1,68 @@
+"""The first line, and the gaps that qualify it."""
+
+import signal
+
+from leakledger.terminal import entries
+from leakledger.terminal.faults import is_noise
+from leakledger.terminal.page import Page
+from leakledger.terminal.words import by_space, counted, shortened
+from leakledger_core.report import Report, Run
+
+_GAPS = 10
+_GAP_LENGTH = 600
+
+
+def write(page: Page, report: Report) -> None:
+    sentence, style = _verdict(report)
+    page.prose(f"LeakLedger: {sentence}.", style=f"bold {style}")
+    if ending := _ending(report.run):
+        page.prose(ending)
+    if report.gaps:
+        page.heading("What this audit missed")
+        for gap in report.gaps[:_GAPS]:
+            page.prose(f"! {shortened(gap, _GAP_LENGTH)}", indent=2, style="yellow")
+        page.left_out(len(report.gaps) - _GAPS, "gaps")
+
+
+def _verdict(report: Report) -> tuple[str, str]:
+    own = entries.own(report)
+    definite = [f for f in own if f.kind in ("definite", "indirect")]
+    possible = [f for f in own if f.kind == "possible"]
+    live = [f for f in own if f.kind == "live"]
+    faults = sum(fault.count for fault in report.faults if not is_noise(fault))
+    unobserved = report.run.source != "import" and not (report.sites or report.findings or report.faults)
+
+    clauses = []
+    if definite:
+        clauses.append(f"lost {by_space(definite)}")
+    if possible:
+        clauses.append(f"possibly lost {by_space(possible)}")
+    if live:
+        clauses.append(f"no verdict on {by_space(live)}")
+    if not clauses:
+        clauses.append("no allocation was observed" if unobserved else _no_loss(report))
+    if faults:
+        clauses.insert(len(clauses) if definite or possible else 0, counted(faults, "fault"))
+    sentence = ("" if report.complete else "INCOMPLETE AUDIT; ") + "; ".join(clauses)
+
+    if definite or faults:
+        return sentence, "red"
+    return sentence, "yellow" if possible or live or unobserved or not report.complete else "green"
+
+
+def _no_loss(report: Report) -> str:
+    others = []
+    if entries.lost(entries.vendors(report)):
+        others.append("drivers' and runtimes' own")
+    if entries.lost(entries.suppressed(report)):
+        others.append("suppressed ones")
+    if others:
+        return f"the only losses {'' if report.complete else 'seen '}are {', and '.join(others)}"
+    return "nothing was lost" if report.complete else "losses cannot be ruled out"
+
+
+def _ending(run: Run) -> str | None:
+    if run.signal:
+        name = next((known.name for known in signal.Signals if known == run.signal), f"signal {run.signal}")
+        return f"The command was killed by {name}."
+    return f"The command exited with status {run.exit_code}." if run.exit_code else None

@@ -1,0 +1,51 @@
+"""Reports built from a few words, through the same fold as real ones."""
+
+from datetime import UTC, datetime
+
+from leakledger_core.events import Checkpoint, Fault, Gap, RunEnd, RunStart, Site, Usage, Verdict
+from leakledger_core.state import RunState
+from leakledger_core.terms import Frame
+
+NOW = datetime(2025, 1, 1, tzinfo=UTC)
+MAIN = Frame(function="main", file="main.c", line=40, module="app")
+
+
+def frame(function, line, file="main.c"):
+    return Frame(function=function, file=file, line=line, module="app")
+
+
+class Story:
+    def __init__(self, source="run"):
+        self.events = [RunStart(time=NOW, source=source)]
+        self.usage, self.verdicts = [], []
+
+    def site(self, stack=None, **fields):
+        name = f"site{len(self.events)}"
+        defaults = {"library": "application", "responsible": "application", "why": "It asked."}
+        fields = defaults | {"space": "device", "call": "cudaMalloc"} | fields
+        stack = (frame("load", 12), MAIN) if stack is None else stack
+        self.events.append(Site(id=name, fingerprint=name, stack=stack, **fields))
+        return name
+
+    def finding(self, kind, size, blocks=1, *, reason=None, suppressed=None, retains=(), **site):
+        details = {"reason": reason, "suppressed": suppressed, "retains": retains}
+        self.verdicts.append(Verdict(site=self.site(**site), kind=kind, bytes=size, blocks=blocks, **details))
+        return self
+
+    def used(self, counters, **site):
+        self.usage.append(Usage(site=self.site(**site), **counters))
+        return self
+
+    def fault(self, kind, message, **fields):
+        name = f"fault{len(self.events)}"
+        fields = {"library": "application", "responsible": "application", "why": "It did it."} | fields
+        self.events.append(Fault(id=name, fingerprint=name, kind=kind, message=message, **fields))
+        return self
+
+    def gap(self, message):
+        self.events.append(Gap(message=message))
+        return self
+
+    def report(self, **end):
+        checkpoint = Checkpoint(process="p", number=1, time=NOW, usage=self.usage, verdicts=self.verdicts)
+        return RunState("run", [*self.events, checkpoint, RunEnd(time=NOW, **end)]).report()
