@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import FailFast, Field
 
 from leakledger_core.terms import (
     MAX_ARGUMENTS,
@@ -18,6 +18,7 @@ from leakledger_core.terms import (
     Space,
     Stack,
     Text,
+    Time,
 )
 
 # Upper bounds of the lifetime histogram's buckets, in seconds. One more bucket holds the rest.
@@ -29,7 +30,7 @@ Seconds = Annotated[float, Field(ge=0)]
 
 class RunStart(Record):
     type: Literal["run_start"] = "run_start"
-    time: AwareDatetime
+    time: Time
     source: Literal["run", "import"]
     command: Command = ()
     host: Name | None = None
@@ -38,7 +39,7 @@ class RunStart(Record):
 
 class RunEnd(Record):
     type: Literal["run_end"] = "run_end"
-    time: AwareDatetime
+    time: Time
     exit_code: int | None = Field(None, ge=0, le=255)
     signal: int | None = Field(None, ge=1, le=255)
 
@@ -103,12 +104,12 @@ class Checkpoint(Record):
     type: Literal["checkpoint"] = "checkpoint"
     process: Id
     number: Count
-    time: AwareDatetime
+    time: Time
     pid: Count | None = None
     command: Command = ()
-    usage: tuple[Usage, ...] = ()
-    verdicts: tuple[Verdict, ...] = ()
-    gaps: tuple[Text, ...] = ()
+    usage: Annotated[tuple[Usage, ...], FailFast()] = ()
+    verdicts: Annotated[tuple[Verdict, ...], FailFast()] = ()
+    gaps: Annotated[tuple[Text, ...], FailFast()] = ()
 
 
 class Failure(Blamed):
@@ -141,4 +142,4 @@ class Batch(Record):
     run: Id
     sender: Id
     sequence: Count
-    events: tuple[Event, ...]
+    events: Annotated[tuple[Event, ...], FailFast()]

@@ -1,8 +1,9 @@
 """The vocabulary that events and reports share, and the limits on its values."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field
 
 Kind = Literal["definite", "indirect", "possible", "reachable", "live"]
 Reason = Literal["interior", "growth", "unfreed"]
@@ -36,12 +37,23 @@ MAX_NAME = 256
 MAX_TEXT = 4096
 MAX_ARGUMENTS = 1024
 MAX_LABELS = 64
+MAX_BATCH_BYTES = 16 * 2**20
 
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 # SQL text columns cannot hold NUL.
 Name = Annotated[str, Field(max_length=MAX_NAME, pattern=r"^[^\x00]*$")]
 Text = Annotated[str, Field(max_length=MAX_TEXT, pattern=r"^[^\x00]*$")]
+
+
+def in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("the time falls outside the years 1 to 9999 in UTC") from None
+
+
+Time = Annotated[AwareDatetime, AfterValidator(in_utc)]
 
 
 def storable(text: str, limit: int = MAX_TEXT) -> str:
