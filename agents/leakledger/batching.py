@@ -1,0 +1,40 @@
+"""Cuts a run's events into batches that the service's body limit allows."""
+
+from collections.abc import Iterable, Iterator
+
+from leakledger_core.events import Checkpoint, Event, Gap
+from leakledger_core.terms import MAX_BATCH_BYTES, Record
+
+# With its envelope, a batch of this size passes the 1 MiB that reverse proxies allow by default.
+USUAL_BATCH_BYTES = 1_000_000
+_MAX_EVENT_BYTES = MAX_BATCH_BYTES - 1024
+
+COUNTERS_LEFT_OUT = "A process had too many sites to post, so its counters are left out."
+
+
+def encode(record: Record) -> bytes:
+    return record.model_dump_json(exclude_none=True).encode()
+
+
+def split(events: Iterable[Event]) -> Iterator[tuple[Event, ...]]:
+    """Group events in order. One that is larger than a usual batch travels alone."""
+    group: list[Event] = []
+    total = 0
+    for event, size in map(_fit, events):
+        if group and total + size > USUAL_BATCH_BYTES:
+            yield tuple(group)
+            group, total = [], 0
+        group.append(event)
+        total += size + len(",")
+    if group:
+        yield tuple(group)
+
+
+def _fit(event: Event) -> tuple[Event, int]:
+    """The event and its size. What no batch could hold is cut down, and a gap says so."""
+    size = len(encode(event))
+    if size <= _MAX_EVENT_BYTES:
+        return event, size
+    if isinstance(event, Checkpoint) and event.usage:
+        return _fit(event.model_copy(update={"usage": (), "gaps": (*event.gaps, COUNTERS_LEFT_OUT)}))
+    return _fit(Gap(message=f"A {event.type} event was too large to post, so it is left out."))

@@ -1,0 +1,84 @@
+"""Posts batches to a service over HTTP, and tells a bad batch from a bad moment."""
+
+import ipaddress
+import re
+import time
+
+import httpx
+
+from leakledger.drain import Refused, Unavailable
+from leakledger_core.terms import storable
+
+_CONNECT_SECONDS = 10.0
+_ANSWER_SECONDS = 60.0
+_BAD_CONTENT = (400, 413, 422)
+_QUOTED_CHARACTERS = 300
+
+
+class Poster:
+    """`deadline` is a reading of `time.monotonic`, after which no request is begun."""
+
+    def __init__(self, server: str, token: str, deadline: float) -> None:
+        url = _parse(server)
+        if not re.fullmatch(r"[!-~]+", token):
+            raise Unavailable(f"LEAKLEDGER_TOKEN is unset or malformed; set it to a token of {url}")
+        self._url = url
+        self._deadline = deadline
+        self._client = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            # An explicit transport ignores HTTP_PROXY, whose loopback is another machine's.
+            transport=httpx.HTTPTransport() if is_loopback(url.host) else None,
+        )
+
+    def send(self, body: bytes) -> None:
+        response = self._post(body)
+        status = response.status_code
+        # A web page comes from a proxy or a sign-in portal, and is no verdict on anything but size.
+        from_service = status == 413 or "html" not in response.headers.get("content-type", "")
+        if response.is_success and from_service:
+            return
+        if status in _BAD_CONTENT and from_service:
+            raise Refused(f"{status} {storable(response.text, _QUOTED_CHARACTERS)}")
+        if status in (401, 403):
+            raise Unavailable(f"{self._url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
+        if response.is_server_error or status in (408, 429):
+            raise Unavailable(f"{self._url} answered {status}; run `leakledger flush` later")
+        raise Unavailable(f"{self._url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
+
+    def close(self) -> None:
+        self._client.close()
+
+    def overdue(self) -> str:
+        return f"{self._url} did not take everything in time; run `leakledger flush` later"
+
+    def _post(self, body: bytes) -> httpx.Response:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise Unavailable(self.overdue())
+        timeout = httpx.Timeout(min(left, _ANSWER_SECONDS), connect=min(left, _CONNECT_SECONDS))
+        try:
+            return self._client.post("api/v1/events", content=body, timeout=timeout)
+        except httpx.TimeoutException:
+            raise Unavailable(self.overdue()) from None
+        except httpx.HTTPError as error:
+            raise Unavailable(f"cannot reach {self._url} ({error}); run `leakledger flush` later") from None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _parse(server: str) -> httpx.URL:
+    malformed = Unavailable("LEAKLEDGER_SERVER is not a URL; set it to one such as http://host:8420")
+    try:
+        url = httpx.URL(server)
+    except (httpx.InvalidURL, UnicodeError):
+        raise malformed from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise malformed
+    # A password in the URL would displace the token, and be shown in messages.
+    return url.copy_with(userinfo=b"")
