@@ -1,0 +1,62 @@
+"""One executable or shared library."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from leakledger.symbols.dwarf import Dwarf, Place, load_dwarf
+from leakledger.symbols.elf import Elf
+from leakledger.symbols.names import demangle
+from leakledger.symbols.table import SymbolTable, tables
+from leakledger_core.terms import MAX_COUNT, MAX_FRAMES, Frame, storable
+
+
+class Module:
+    def __init__(self, path: str, files: Sequence[Elf] = ()) -> None:
+        """`files` are the module's own and then its separate debug file. With none, frames are unnamed."""
+        self.path = path
+        self._files = list(files)
+        self._tables: list[SymbolTable] = []
+        self._dwarf: Dwarf | None = None
+        self._frames: dict[int, tuple[Frame, ...]] = {}
+
+    def frames(self, address: int) -> tuple[Frame, ...]:
+        """The frames of a return address, given as an ELF virtual address. Innermost first; at least one."""
+        if address not in self._frames:
+            self.load()
+            # The call is the instruction before, which can be on another line or end the function.
+            places = self._places(address - 1) if 0 < address <= MAX_COUNT else [Place(None, None, None)]
+            self._frames[address] = tuple(
+                self._frame(place, address, inlined=index < len(places))
+                for index, place in enumerate(places, 1)
+            )[-MAX_FRAMES:]
+        return self._frames[address]
+
+    def load(self) -> None:
+        """Read all that `frames` needs, and close the files."""
+        files, self._files = self._files, []
+        for elf in files:
+            with suppress(OSError):
+                symbols = tables(elf)
+                dwarf = load_dwarf(elf) if elf.has_dwarf() and not elf.overwritten() else None
+                if not elf.overwritten():
+                    self._tables += symbols
+                    self._dwarf = dwarf or self._dwarf
+
+    def _places(self, address: int) -> list[Place]:
+        *inlined, outer = (self._dwarf.places(address) if self._dwarf else []) or [Place(None, None, None)]
+        # The symbol table comes first, so that a function has one name with and without debug information.
+        symbol = next(filter(None, (table.name(address) for table in self._tables)), outer.symbol)
+        return [*inlined, outer._replace(symbol=symbol)]
+
+    def _frame(self, place: Place, address: int, *, inlined: bool) -> Frame:
+        function = demangle(place.symbol) if place.symbol else None
+        return Frame(
+            function=function and storable(function),
+            symbol=storable(place.symbol) if place.symbol and place.symbol != function else None,
+            file=place.file and storable(os.path.normpath(place.file)),
+            line=place.line,
+            module=storable(self.path),
+            offset=address if place.line is None and 0 <= address <= MAX_COUNT else None,
+            inlined=inlined,
+        )
