@@ -1,0 +1,70 @@
+"""Names of functions and modules, without what a compiler, a linker or a version adds to them."""
+
+import re
+from functools import lru_cache
+
+_DECORATION = re.compile(r" ?\[(?:clone |abi:)[^\]]*\]|@.*|\(anonymous namespace\)::|::h[0-9a-f]{16}$")
+_BRACKET = re.compile(r"(\boperator ?(?:\(\)|<=>|<<=?|>>=?|->|[<>]=?)|[<>(){}])")
+_QUALIFIER = re.compile(r" (?:const|volatile|&&?)(?=::| |$)")
+_CLONE = re.compile(r"\.(?:part|isra|constprop|cold|lto_priv|llvm|localalias|clone|specialized|__uniq)\b.*")
+# Lambdas and outlined OpenMP regions are numbered in source order; offloaded ones carry a line too.
+_NUMBERED = re.compile(r"(?:\.\d+)+$|(?<=\$_)\d+|(?<=__omp_offloading)_[0-9a-f]+_[0-9a-f]+|(?<=\w)_l\d+$")
+_INLINE_NAMESPACE = re.compile(r"(?<=::)(?:__cxx11|__1|_V\d+|\w+_\d{4,}\w*_NS)::")
+_CALL_VARIANT = re.compile(r"^P(?=MPI_)|^PO(?=cl[A-Z])|^__(?:interceptor|GI)_+|(?:_v\d+|_pt[sd][sz])+$")
+
+_SHARED = re.compile(r"\.(?:so|dylib)(?:\.[\w.+~-]*)?(?: \(deleted\))?$")
+_PYTHON_TAG = re.compile(r"\.(?:cpython|pypy|abi3)[\w-]*$")
+_VERSIONS = re.compile(r"(?:-[0-9a-f]{8}|[-.]\d+(?:\.\d+)*(?:git|rc\d*)?|(?<=^libpython)[\d.]+[a-z]*)+$")
+_PACKAGE = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
+
+AUDITOR = "libleakledger"
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+@lru_cache(maxsize=1 << 16)
+def function_name(function: str) -> str:
+    """The qualified name alone: `void a::f<int>(int) [clone .cold]` gives `a::f`."""
+    depth, kept = 0, []
+    for token in _BRACKET.split(_DECORATION.sub("", function)):
+        if token in ("<", "(", "{"):
+            depth += 1
+            if token == "{" and depth == 1:
+                kept.append("{lambda}")
+        elif token in (">", ")", "}"):
+            depth = max(depth - 1, 0)
+        elif not depth:
+            kept.append(token)
+    name = _QUALIFIER.sub("", "".join(kept)).strip()
+    # What precedes the last space is a return type, unless that space is an operator's.
+    operator = re.search(r"\boperator ", name)
+    name = name[name.rfind(" ", 0, operator.start() if operator else None) + 1 :].lstrip("*&")
+    return _INLINE_NAMESPACE.sub("", _NUMBERED.sub("", _CLONE.sub("", name))) or function
+
+
+def call_name(function: str) -> str:
+    """An API function as a program spells it: `cuMemAllocAsync_v2_ptsz` gives `cuMemAllocAsync`."""
+    return _CALL_VARIANT.sub("", function_name(function)) or function
+
+
+def is_shared(module: str) -> bool:
+    return _SHARED.search(module) is not None
+
+
+@lru_cache(maxsize=1 << 12)
+def stem(module: str) -> str:
+    """A soname without versions, a wheel's hash or a Python tag: `libgomp-a34b3233.so.1` gives `libgomp`."""
+    name = file_name(module)
+    return _VERSIONS.sub("", _PYTHON_TAG.sub("", _SHARED.sub("", name))) or name
+
+
+def package(path: str) -> str | None:
+    """The installed Python package that holds this file."""
+    found = _PACKAGE.match(path)
+    return found[1] if found else None
+
+
+def is_auditor(module: str | None) -> bool:
+    return module is not None and stem(module) == AUDITOR
