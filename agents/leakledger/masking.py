@@ -12,6 +12,7 @@ from leakledger_core.terms import MAX_ARGUMENTS, storable
 MASK = "***"
 MAX_CHARACTERS = 32_768
 
+_NESTED_SCRIPTS = 2
 _GLANCE = 128  # How much of a name or a value is looked at to judge it.
 
 _SHAPES = re.compile(
@@ -62,7 +63,7 @@ _NAME = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]++)(?P<closed>\\{0,3}["']\]?)?"""
     r"""(?P<joint>[ \t]*+[=:][ \t]*+|,\s*+|(?:[ \t]|\\\n)++)"""
 )
-_QUOTED = re.compile(r"""(\\++")(?s:.*?)(?:\1|\Z)|"(?:[^"\\]|\\.?)*+"?|'[^']*+'?""", re.DOTALL)
+_QUOTED = re.compile(r"""(\\{1,7}").*?(?:\1|\Z)|"(?:[^"\\]|\\.?)*+"?|'[^']*+'?""", re.DOTALL)
 _LIST = re.compile(r"\[[^\]]*+\]?")
 # A quote goes on with a shell word, unless it looks like the end of a string around that word.
 _REST_OF_WORD = re.compile(
@@ -109,12 +110,13 @@ def _program_secrets(words: Sequence[str]) -> Iterator[str]:
     options: tuple[str, ...] = ()
     previous = ""
     for index, word in enumerate(words):
-        after_wandb_login = "wandb login" in " ".join(part[-8:] for part in words[max(index - 3, 0) : index])
+        # `wandb login [--relogin] KEY` has no option to go by.
+        is_key = len(word) >= 32 and "wandb login" in " ".join(words[max(index - 3, 0) : index])
         attached = next((o for o in options if word.startswith(o if len(o) == 2 else f"{o}=")), word)
         if word in (";", "&", "|", "\n"):
             options = ()
             yield word
-        elif not word.startswith("--") and (previous in options or (after_wandb_login and len(word) >= 32)):
+        elif not word.startswith("--") and (previous in options or is_key):
             options = ()
             yield MASK
         elif attached != word:
@@ -131,8 +133,16 @@ def _mask_text(text: str) -> str:
     text = _SHAPES.sub(MASK, text)
     for pattern in _AFTER_PREFIX:
         text = pattern.sub(rf"\1{MASK}", text)
-    words = _program_secrets(_SHELL_WORD.findall(text))
-    return _mask_named_values(_SHELL_WORD.sub(lambda _: next(words), text))
+    return _mask_named_values(_mask_programs(text, _NESTED_SCRIPTS))
+
+
+def _mask_programs(script: str, depth: int) -> str:
+    words = _SHELL_WORD.findall(script)
+    for index, word in enumerate(words):
+        if depth and len(word) > 2 and word[0] == word[-1] and word[0] in "'\"":
+            words[index] = word[0] + _mask_programs(word[1:-1], depth - 1) + word[0]
+    masked = _program_secrets(words)
+    return _SHELL_WORD.sub(lambda _: next(masked), script)
 
 
 def _mask_named_values(text: str) -> str:
@@ -169,9 +179,10 @@ def _takes_value(found: re.Match[str], glance: str) -> bool:
 
 def _value_end(text: str, found: re.Match[str], before: str) -> int:
     start = found.end()
-    in_data = ":" in found["joint"] or "," in found["joint"]
+    is_header = found["joint"] == ":" and not found["closed"]
+    in_data = not is_header and (":" in found["joint"] or "," in found["joint"])
     if enclosed := _QUOTED.match(text, start) or _LIST.match(text, start):
-        if in_data:
+        if in_data or text.startswith((",", ")"), enclosed.end()):
             return enclosed.end()
         start = enclosed.end()
     elif before in ("'", '"') and not found["closed"] and "=" in found["joint"]:

@@ -5,9 +5,18 @@ from collections import defaultdict
 from leakledger.terminal import entries, stacks
 from leakledger.terminal.entries import Entry
 from leakledger.terminal.page import Page
-from leakledger.terminal.words import STYLES, amount, by_space, counted, duration, listed, shortened
+from leakledger.terminal.words import (
+    STYLES,
+    amount,
+    by_space,
+    counted,
+    duration,
+    listed,
+    loss_clauses,
+    shortened,
+)
 from leakledger_core.report import Finding, Report
-from leakledger_core.terms import APPLICATION, LOSSES, Kind, Reason
+from leakledger_core.terms import APPLICATION, LOSSES, Kind, Reason, Space
 
 _LOSSES = 10
 _HELD = 5
@@ -18,14 +27,11 @@ _SENTENCE_LENGTH = 600
 _INDENT = 5
 
 _MEANINGS: dict[Kind | Reason, str] = {
-    "definite": "definitely lost (nothing points to it)",
-    "indirect": "indirectly lost (only lost memory points to it)",
-    "possible": "possibly lost",
-    "interior": "possibly lost (only a pointer into its middle is left)",
-    "growth": "possibly lost (this site keeps accumulating)",
-    "unfreed": "possibly lost (never freed, and no scan could decide)",
-    "reachable": "still reachable",
-    "live": "live (no verdict)",
+    "definite": "Never freed, and nothing points to it any more.",
+    "indirect": "Only other lost blocks point to it.",
+    "interior": "Only a pointer into its middle is left.",
+    "growth": "This site keeps accumulating blocks.",
+    "unfreed": "Never freed, and no scan could decide whether it is lost.",
 }
 
 
@@ -34,24 +40,21 @@ def write_losses(page: Page, report: Report) -> None:
     if not losses:
         return
     page.heading("To fix")
-    for number, entry in enumerate(entries.foremost(losses, _LOSSES), 1):
+    shown = entries.foremost(losses, _LOSSES)
+    for number, entry in enumerate(shown, 1):
         if number > 1:
             page.space()
         _write_loss(page, number, entry)
     page.left_out(len(losses) - _LOSSES, "to fix")
+    if any(stacks.lacks_line(first) for first, *_ in shown):
+        page.space()
+        page.prose("To see file and line, build with -g and do not strip the program.", indent=2, hang=0)
 
 
 def _write_loss(page: Page, number: int, entry: Entry) -> None:
     first = entry[0]
     page.line((f"{number:>3}. {stacks.place(first)}", "bold"), (_asker(first), "dim"))
-    parts: dict[tuple[str, ...], list[Finding]] = defaultdict(list)
-    for finding in entry:
-        parts[finding.kind, finding.reason or "", finding.space].append(finding)
-    for part in parts.values():
-        kind, space = part[0].kind, part[0].space
-        size = amount(space, sum(f.bytes for f in part), sum(f.blocks for f in part))
-        meaning = _MEANINGS[part[0].reason or kind]
-        page.prose(f"{size}{_calls(part)}: {meaning}", indent=_INDENT, style=STYLES[kind])
+    _write_amounts(page, entry)
     stacks.write(page, stacks.essential(first), indent=_INDENT + 2, limit=_FRAMES, keep=stacks.culprit(first))
 
     retains = list(dict.fromkeys(stack for finding in entry for stack in finding.retains if stack))
@@ -66,14 +69,24 @@ def _write_loss(page: Page, number: int, entry: Entry) -> None:
         page.prose(f"Fix: {shortened(advice, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5, style="cyan")
 
 
+def _write_amounts(page: Page, entry: Entry) -> None:
+    parts: dict[tuple[Kind, Reason | None], dict[Space, list[Finding]]] = defaultdict(dict)
+    for finding in entry:
+        parts[finding.kind, finding.reason].setdefault(finding.space, []).append(finding)
+    for (kind, reason), spaces in parts.items():
+        for space, part in spaces.items():
+            size = amount(space, sum(f.bytes for f in part), sum(f.blocks for f in part))
+            page.prose(f"{kind}: {size}{_calls(part)}", indent=_INDENT, style=STYLES[kind])
+        page.prose(_MEANINGS.get(reason or kind, ""), indent=_INDENT, hang=0)
+
+
 def write_folded(page: Page, report: Report) -> None:
     vendors, suppressed = entries.vendors(report), entries.suppressed(report)
     if vendors or suppressed:
         page.space()
     if vendors:
         names = listed((shortened(finding.library, 40) for finding in vendors), 4)
-        losses = entries.lost(vendors)
-        outcome = f"lost or possibly lost {by_space(losses)}" if losses else f"still hold {by_space(vendors)}"
+        outcome = ", and ".join(loss_clauses(vendors)) or f"still hold {by_space(vendors)}"
         page.prose(
             f"Not yours to fix: drivers and runtimes ({names}) {outcome}; "
             f"--json has the {counted(len(vendors), 'finding')}."

@@ -42,6 +42,11 @@ def culprit(blamed: Blamed) -> Frame | None:
     return next((f for f in frames if f.line), None) or next((f for f in frames if f.function), frames[0])
 
 
+def lacks_line(blamed: Blamed) -> bool:
+    frame = culprit(blamed)
+    return blamed.responsible == "application" and frame is not None and not frame.line
+
+
 def place(blamed: Blamed) -> str:
     frame = culprit(blamed)
     if frame is None:

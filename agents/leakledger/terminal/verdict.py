@@ -5,7 +5,7 @@ import signal
 from leakledger.terminal import entries
 from leakledger.terminal.faults import is_noise
 from leakledger.terminal.page import Page
-from leakledger.terminal.words import by_space, counted, shortened
+from leakledger.terminal.words import by_space, counted, listed, loss_clauses, shortened
 from leakledger_core.report import Report, Run
 
 _GAPS = 10
@@ -26,28 +26,19 @@ def write(page: Page, report: Report) -> None:
 
 def _verdict(report: Report) -> tuple[str, str]:
     own = entries.own(report)
-    definite = [f for f in own if f.kind in ("definite", "indirect")]
-    possible = [f for f in own if f.kind == "possible"]
-    live = [f for f in own if f.kind == "live"]
-    faults = sum(fault.count for fault in report.faults if not is_noise(fault))
-    unobserved = report.run.source != "import" and not (report.sites or report.findings or report.faults)
-
-    clauses = []
-    if definite:
-        clauses.append(f"lost {by_space(definite)}")
-    if possible:
-        clauses.append(f"possibly lost {by_space(possible)}")
-    if live:
+    clauses = loss_clauses(own)
+    if faults := [fault for fault in report.faults if not is_noise(fault)]:
+        count = counted(sum(fault.count for fault in faults), "fault")
+        clauses.append(f"{count} ({listed(fault.kind for fault in faults)})")
+    if live := [finding for finding in own if finding.kind == "live"]:
         clauses.append(f"no verdict on {by_space(live)}")
-    if not clauses:
-        clauses.append("no allocation was observed" if unobserved else _no_loss(report))
-    if faults:
-        clauses.insert(len(clauses) if definite or possible else 0, counted(faults, "fault"))
-    sentence = ("" if report.complete else "INCOMPLETE AUDIT; ") + "; ".join(clauses)
+    if report.run.source != "import" and not (report.sites or report.findings or report.faults):
+        clauses.append("no allocation was observed")
+    sentence = ("" if report.complete else "INCOMPLETE AUDIT; ") + ("; ".join(clauses) or _no_loss(report))
 
-    if definite or faults:
+    if faults or any(finding.kind in ("definite", "indirect") for finding in own):
         return sentence, "red"
-    return sentence, "yellow" if possible or live or unobserved or not report.complete else "green"
+    return sentence, "yellow" if clauses or not report.complete else "green"
 
 
 def _no_loss(report: Report) -> str:

@@ -49,6 +49,14 @@ def by_space(findings: Sequence[Finding]) -> str:
     return listed(sums, len(SPACES))
 
 
+def loss_clauses(findings: Sequence[Finding]) -> list[str]:
+    proven = [f for f in findings if f.kind in ("definite", "indirect")]
+    suspected = [f for f in findings if f.kind == "possible"]
+    return [
+        f"{verb} {by_space(part)}" for verb, part in (("lost", proven), ("possibly lost", suspected)) if part
+    ]
+
+
 def listed(names: Iterable[str], limit: int = 3) -> str:
     """The distinct names, in order, as in `a, b and c` or `a, b, c and 4 more`."""
     distinct = list(dict.fromkeys(names))
