@@ -54,12 +54,15 @@ class Drain:
         self._stopped_by = self._stopped_by or why
 
     def outcome(self) -> Outcome:
+        return Outcome(self._delivered, len(spool.waiting()), self.problem())
+
+    def problem(self) -> str | None:
         problems = self._passed_over[:1]
         if len(self._passed_over) > 1:
             problems.append(f"{len(self._passed_over) - 1} more could not be delivered either")
         if self._stopped_by:
             problems.append(self._stopped_by)
-        return Outcome(self._delivered, len(spool.waiting()), one_line("; ".join(problems)) or None)
+        return one_line("; ".join(problems)) or None
 
     def _deliver(self, batch: Path) -> None:
         try:

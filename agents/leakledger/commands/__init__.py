@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from leakledger.commands import flush, serve
 from leakledger.errors import UserError
 
 app = typer.Typer(
@@ -13,6 +14,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(serve.serve)
+app.command()(flush.flush)
 
 
 @app.callback()

@@ -1,0 +1,78 @@
+"""Transactions, and bringing the schema up to date."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Annotated
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from fastapi import Depends, Request
+from sqlalchemy import URL, Connection, exc, func, select
+
+from leakledger_service.engines import describe, engine_for
+from leakledger_service.errors import DatabaseUnavailable, SetupError
+
+_MIGRATION_LOCK = int.from_bytes(b"leakledg")
+
+
+class Database:
+    def __init__(self, url: str | URL) -> None:
+        self._engine = engine_for(url)
+        self._sqlite = self._engine.dialect.name == "sqlite"
+        # SQLite has one writer, and its own way of waiting is to poll, which starves some threads.
+        self._turn: AbstractContextManager[object] = threading.Lock() if self._sqlite else nullcontext()
+        self.name = describe(self._engine.url)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except exc.OperationalError as error:
+            raise DatabaseUnavailable(_first_line(error)) from error
+        except exc.TimeoutError as error:
+            raise DatabaseUnavailable("all connections are busy") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction, which is committed unless the block raises."""
+        with self._turn, self.reading() as connection, connection.begin():
+            if self._sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def migrate(self) -> None:
+        """Services that start together take turns."""
+        config = Config()
+        config.set_main_option("script_location", "leakledger_migrations:.")
+        try:
+            with self.writing() as connection:
+                if not self._sqlite:
+                    connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+        except (DatabaseUnavailable, exc.DBAPIError) as error:
+            raise SetupError(
+                f"cannot use the database {self.name}: {_first_line(error)}; "
+                "check it, or name another in LEAKLEDGER_DATABASE_URL"
+            ) from None
+        except CommandError as error:
+            raise SetupError(f"cannot migrate {self.name}: {error}; upgrade LeakLedger") from None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _first_line(error: Exception) -> str:
+    cause = error.orig if isinstance(error, exc.DBAPIError) else error
+    return str(cause).partition("\n")[0]
+
+
+async def _of_request(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+CurrentDatabase = Annotated[Database, Depends(_of_request)]

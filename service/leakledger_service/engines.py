@@ -1,0 +1,68 @@
+"""From a database URL to an engine that is set up for the service."""
+
+import os
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from leakledger_service.errors import SetupError
+
+_BUSY_SECONDS = 30
+_CONNECT_SECONDS = 10
+_EXAMPLES = "set LEAKLEDGER_DATABASE_URL to postgresql://USER:PASSWORD@HOST/NAME or sqlite:////PATH"
+
+
+def sqlite_url(path: Path) -> URL:
+    return URL.create("sqlite", database=str(path))
+
+
+def engine_for(url: str | URL) -> Engine:
+    try:
+        url = make_url(url)
+    except (ArgumentError, ValueError):
+        raise SetupError(f"the database URL is malformed; {_EXAMPLES}") from None
+    match url.get_backend_name():
+        case "sqlite":
+            return _sqlite(url)
+        case "postgresql" | "postgres":
+            return _postgresql(url)
+        case other:
+            raise SetupError(f"{other} is not a supported database; {_EXAMPLES}")
+
+
+def describe(url: URL) -> str:
+    """The database's name for a message. The query can hold a password too."""
+    return url.set(query={}).render_as_string(hide_password=True)
+
+
+def _sqlite(url: URL) -> Engine:
+    if not url.database or url.database == ":memory:":
+        raise SetupError(f"a database in memory would lose every run; {_EXAMPLES}")
+    # SQLite gives its log and its shared-memory file the mode of the database.
+    try:
+        with suppress(FileExistsError):
+            os.close(os.open(url.database, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+    except OSError as error:
+        raise SetupError(f"cannot create {url.database}: {error.strerror}; check its folder") from None
+    engine = create_engine(sqlite_url(Path(url.database)), connect_args={"timeout": _BUSY_SECONDS})
+    event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.execute("PRAGMA journal_mode = WAL")
+    # A sender deletes a batch once it is acknowledged, so a commit has to outlast a power cut.
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _postgresql(url: URL) -> Engine:
+    options = {"connect_timeout": str(_CONNECT_SECONDS), **url.query, "client_encoding": "utf8"}
+    url = url.set(drivername="postgresql+psycopg", query=options)
+    try:
+        return create_engine(url, pool_pre_ping=True, isolation_level="READ COMMITTED")
+    except ImportError:
+        raise SetupError("PostgreSQL needs psycopg; run `pip install 'leakledger[postgres]'`") from None

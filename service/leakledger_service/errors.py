@@ -1,0 +1,47 @@
+"""Failures that the service's operator can act on, and how the API words a bad request."""
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from pydantic import Field
+
+from leakledger_core.terms import MAX_NAME, Record, storable
+
+_MAX_FIELDS = 20
+
+
+class SetupError(Exception):
+    """The service cannot start: what happened, to what, and the next step."""
+
+
+class DatabaseUnavailable(Exception):
+    """The database is down, full or locked. The same request may succeed later."""
+
+
+class Problem(Record):
+    detail: str
+
+
+class BadField(Record):
+    loc: tuple[str | int, ...] = Field(description="The path to the field.")
+    msg: str
+    type: str
+
+
+class BadFields(Record):
+    detail: tuple[BadField, ...]
+
+
+def bad_fields(errors: Iterable[Mapping[str, Any]]) -> BadFields:
+    """Name the fields without echoing their values, which may be huge or impossible in JSON."""
+    return BadFields(
+        detail=tuple(
+            BadField(
+                loc=tuple(storable(s, MAX_NAME) if isinstance(s, str) else s for s in error["loc"]),
+                msg=storable(error["msg"], MAX_NAME),
+                type=error["type"],
+            )
+            for error in islice(errors, _MAX_FIELDS)
+        )
+    )

@@ -1,0 +1,1 @@
+"""Takes batches in, and keeps the events that still stand."""

@@ -1,0 +1,1 @@
+"""Losses by library, summed over runs."""

@@ -1,0 +1,1 @@
+"""The list of runs, and the report of each."""

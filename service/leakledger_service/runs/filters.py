@@ -1,0 +1,40 @@
+"""The query parameters that choose runs."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+from sqlalchemy import ColumnElement, select
+
+from leakledger_core.terms import MAX_LABELS, MAX_NAME, Name, in_utc
+from leakledger_service.runs.tables import labels, runs
+
+
+def _utc_by_default(time: datetime) -> datetime:
+    return in_utc(time if time.tzinfo else time.replace(tzinfo=UTC))
+
+
+_Time = Annotated[datetime, AfterValidator(_utc_by_default)]
+_Label = Annotated[str, Field(max_length=2 * MAX_NAME + 1, pattern=r"^[^\x00=]*=[^\x00]*$")]
+
+
+class RunFilter(BaseModel):
+    since: _Time | None = Field(None, description="Runs that started at or after this time.")
+    until: _Time | None = Field(None, description="Runs that started before this time.")
+    host: Name | None = Field(None, description="Runs on this host.")
+    label: list[_Label] = Field([], max_length=MAX_LABELS, description="`NAME=VALUE`. All must match.")
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """What a row of `runs` has to meet."""
+        conditions = []
+        if self.since:
+            conditions.append(runs.c.started >= self.since)
+        if self.until:
+            conditions.append(runs.c.started < self.until)
+        if self.host is not None:
+            conditions.append(runs.c.host == self.host)
+        for label in self.label:
+            name, _, value = label.partition("=")
+            labelled = select(labels.c.run_id).where(labels.c.name == name, labels.c.value == value)
+            conditions.append(runs.c.id.in_(labelled))
+        return conditions

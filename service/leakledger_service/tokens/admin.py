@@ -1,0 +1,44 @@
+"""The admin token, which lives in a file that only the service's owner can read."""
+
+import os
+import re
+import secrets
+import socket
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from leakledger_core.terms import storable
+from leakledger_service.database import Database
+from leakledger_service.errors import SetupError
+from leakledger_service.tokens import store
+
+_TOKEN = re.compile(rb"[!-~]{32,}")
+
+
+def install(database: Database, path: Path) -> str:
+    """Make the file's token valid, writing a new one if there is no file. One it held before is retired."""
+    try:
+        if not path.exists():
+            _create(path)
+        if path.stat().st_mode & 0o077:
+            path.chmod(0o600)
+        content = path.read_bytes().strip()
+    except OSError as error:
+        raise SetupError(f"cannot keep a token in {path}: {error.strerror}; check LEAKLEDGER_HOME") from None
+    if not _TOKEN.fullmatch(content):
+        raise SetupError(f"{path} holds no token of 32 characters or more; delete it to get a new one")
+    token = content.decode()
+    with database.writing() as connection:
+        store.register(connection, storable(f"{socket.gethostname()}:{path}"), token)
+    return token
+
+
+def _create(path: Path) -> None:
+    # A link appears whole and replaces nothing, so services that start together agree on one token.
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as file:
+        file.write(f"ll_{secrets.token_urlsafe(32)}\n")
+        file.flush()
+        os.fsync(file.fileno())
+        with suppress(FileExistsError):
+            os.link(file.name, path)

@@ -1,0 +1,11 @@
+from sqlalchemy import Column, String, Table, Text
+
+from leakledger_service.sql import UtcTime, metadata
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", String(64), primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("created", UtcTime, nullable=False),
+)
