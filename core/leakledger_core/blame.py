@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from leakledger_core import explain, names, owners
@@ -55,6 +56,21 @@ def site(
         why=storable(ruling.explanation.why),
         advice=ruling.explanation.advice and storable(ruling.explanation.advice),
         stack=tuple(each.frame for each in kept),
+    )
+
+
+def unlisted(rules: Rules, space: Space, executable: str | None, advice: str | None) -> Site:
+    """The site of what a tool's summary counts beyond its records."""
+    helper = owners.helper(rules, executable)
+    party = (helper or NOBODY).party
+    return Site(
+        id=content_id((space, "unlisted", party), ()),
+        fingerprint=fingerprint((space, "unlisted"), ()),
+        space=space,
+        library=NOBODY.name,
+        responsible=party,
+        why=explain.unlisted(helper),
+        advice=advice,
     )
 
 
@@ -154,17 +170,15 @@ def _asker(outside: Sequence[Placed], space: Space) -> tuple[Owner, Owner | None
 
 
 def _entry(outside: Sequence[Placed]) -> Placed | None:
-    """The frame through which other code entered the library at the top of the stack."""
-    entry = None
-    for each in outside:
-        if each.owner.role == "allocator" or each.owner is NOBODY:
-            continue
-        if each.owner.party == "application" or each.owner.role == "interpreter":
-            break
-        if entry and each.owner.party not in VENDORS and each.owner != entry.owner:
-            break
-        entry = each
-    return entry if entry and entry.name else None
+    """The call during which it happened: the one into the vendors' code, or else into the first library."""
+    known = [each for each in outside if each.owner.role != "allocator" and each.owner is not NOBODY]
+    if not known:
+        return None
+    own = list(takewhile(lambda each: each.owner == known[0].owner, known))
+    vendors = list(takewhile(lambda e: e.owner.party in VENDORS and e.owner.role != "interpreter", known))
+    # In a stack that is cut short, the outermost frame is not one that anybody else called.
+    candidates = (vendors[-1:] if len(vendors) < len(known) else []) + own[-1:]
+    return next((each for each in candidates if each.name), None)
 
 
 def _create_frame(placed: Sequence[Placed], space: Space) -> int | None:

@@ -23,10 +23,8 @@ def application(owner: Owner, first: Placed, call: str | None, known: Call | Non
     if owner.role == "interpreter":
         advice = known and f"Release the Python object that holds it, so that {known.release} is called."
         return Explanation(f"Python code {asked}, so the application must free it.", advice)
-    if first.assumed:
-        why = f"Code with no module named, taken to be the application's, {asked}{where} and must free it."
-    else:
-        why = f"{_subject(owner)} {asked}{where}, so it must free it."
+    doubt = " (going by source lines, as no module is named)" if first.assumed else ""
+    why = f"{_subject(owner)} {asked}{where}{doubt}, so it must free it."
     return Explanation(why, known and _release(known))
 
 
@@ -92,6 +90,11 @@ def no_caller(has_frames: bool, party: Party) -> Explanation:
     if has_frames:
         return Explanation("The stack ends inside the allocator, so who asked is unknown.", _DEEPER)
     return Explanation("No stack was recorded, so who asked is unknown.")
+
+
+def unlisted(helper: Owner | None) -> str:
+    where = "a process that only serves the application" if helper else "the log's summary"
+    return f"It is counted in {where}, with no record of who asked for it."
 
 
 def fault(owner: Owner, outside: Sequence[Placed], entry: Placed | None) -> str:

@@ -10,6 +10,7 @@ from leakledger_core.ruleset import Call, Library, Role, Rules
 from leakledger_core.terms import APPLICATION, MAX_NAME, UNATTRIBUTED, Frame, Party, storable
 
 _PYTHON_LIBRARY = re.compile(r"/lib(?:64)?/python\d[\d.]*t?/|^<frozen ")
+_INSTALLED = re.compile(r"^[^/]*$|^/(?:.*/)?(?:s?bin|lib|lib64|libexec)/")
 _NO_NAME = (None, "", "???", "UnknownInlinedFun")
 
 
@@ -56,7 +57,7 @@ def place(rules: Rules, stack: Sequence[Frame], executable: str | None) -> list[
 def helper(rules: Rules, executable: str | None) -> Owner | None:
     """The owner of a whole process that only serves the application, such as a linker or a shell."""
     program = names.file_name(executable or "")
-    rule = rules.programs.get(program)
+    rule = _program_rule(rules, executable or "")
     return _owner(rule, program) if rule and rule.role == "helper" else None
 
 
@@ -67,6 +68,12 @@ def named(rules: Rules, library: str) -> Owner:
 def _owner(rule: Library | None, name: str) -> Owner:
     name = storable(name, MAX_NAME)
     return Owner(rule.name or name, rule.party, rule.role, rule.title) if rule else Owner(name, "library")
+
+
+def _program_rule(rules: Rules, path: str) -> Library | None:
+    """A program under development may be called `sh` or `cc` too, so a helper must be an installed one."""
+    rule = rules.programs.get(names.file_name(path))
+    return None if rule and rule.role == "helper" and not _INSTALLED.search(path) else rule
 
 
 def _is_python(frame: Frame) -> bool:
@@ -104,7 +111,7 @@ def _module_owner(rules: Rules, frame: Frame, name: str | None, program: str | N
     file, package = names.file_name(path), names.package(path)
     if not _is_python(frame):
         if file == program or not names.is_shared(file):
-            rule = rules.programs.get(file)
+            rule = _program_rule(rules, path)
             return _owner(rule, file) if rule else PROGRAM
         if rule := rules.modules.get(names.stem(file)):
             return _owner(rule, names.stem(file))

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from leakledger.commands import flush, serve
+from leakledger.commands import flush, import_, serve
 from leakledger.errors import UserError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("import")(import_.import_)
 app.command()(serve.serve)
 app.command()(flush.flush)
 

@@ -1,0 +1,65 @@
+"""`leakledger import`."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leakledger.commands import options
+from leakledger.errors import UserError
+
+_DELIVERY_SECONDS = 10.0
+
+Logs = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", readable=False, help="Logs, which make one run. '-' is standard input."
+    ),
+]
+
+
+def import_(
+    files: Logs,
+    json: options.JsonFile = None,
+    no_upload: options.NoUpload = False,
+    label: options.Labels = None,
+    suppressions: options.SuppressionFiles = None,
+    fail_on: options.FailOn = None,
+    fail_on_vendors: options.FailOnVendors = False,
+) -> None:
+    """Report on valgrind's logs, text or XML, with each loss and fault blamed."""
+    from leakledger import delivery, output, site_rules, spool, terminal
+    from leakledger.importers.run import SENDER, imported_run
+    from leakledger_core.gate import gate
+    from leakledger_core.state import RunState
+
+    labels = options.parse_labels(label)
+    _refuse_to_overwrite(json, files)
+    rules, suppressed = site_rules.load_rules(), site_rules.load_suppressions(suppressions or ())
+    run_id, events = imported_run(files, labels, rules, suppressed)
+    report = RunState(run_id, events).report()
+
+    if json:
+        output.write_json(report, json)
+    with suppress(BrokenPipeError):
+        terminal.show(report, sys.stderr if str(json) in ("-", "/dev/stdout", "/dev/fd/1") else sys.stdout)
+    if not no_upload:
+        try:
+            spool.Writer(run_id, SENDER).write(events)
+            problem = delivery.deliver(_DELIVERY_SECONDS).problem
+            problem = problem and f"the run waits in the spool: {problem}"
+        except OSError as error:
+            problem = f"cannot spool the run: {error.strerror}; check LEAKLEDGER_HOME, or pass --no-upload"
+        if problem:
+            typer.echo(f"leakledger: {problem}", err=True)
+    if fail_on:
+        raise typer.Exit(gate(report, fail_on.value, vendors=fail_on_vendors))
+
+
+def _refuse_to_overwrite(json: Path | None, files: list[Path]) -> None:
+    for path in files:
+        with suppress(OSError):
+            if json and json.is_file() and json.samefile(path):
+                raise UserError(f"--json would overwrite the log {str(path)!r}; give it another file")

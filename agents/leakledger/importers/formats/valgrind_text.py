@@ -1,0 +1,77 @@
+"""Valgrind's text log, of any number of processes."""
+
+import re
+from collections.abc import Iterable
+
+from leakledger.importers import pasting
+from leakledger.importers.observed import Reading
+from leakledger.importers.valgrind.audit import whole_log_gaps
+from leakledger.importers.valgrind.failures import failures
+from leakledger.importers.valgrind.lines import MARK, Line, Lines
+from leakledger.importers.valgrind.stacks import Traces
+from leakledger.importers.valgrind.transcript import BANNER, Transcript
+
+NAME = "valgrind's text"
+
+# The tag by which a launcher tells ranks or containers apart. Their pids may well be the same.
+_STREAM = re.compile(r"\[(?:\d+,\d+|(?:rank)?\d+)\]|(?<![\d:])\d{1,7}: |^[\w.-]{1,64} +\| ")
+_UNMARKED = re.compile(r"^[> ]*+(?:[\d,]++ .{0,80}bytes in |at 0x[\dA-F]+: |definitely lost: )", re.MULTILINE)
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._lines = Lines()
+        self._traces = Traces()
+        self._transcripts: list[Transcript] = []
+        self._latest: dict[str, Transcript] = {}
+        self._streams: dict[str, dict[str, Transcript]] = {}
+        self._failures: dict[str, None] = {}
+
+    @staticmethod
+    def notices(text: str) -> bool:
+        if "valgrind: " in text or (("==" in text or "**" in text) and MARK.search(text)):
+            return True
+        return "SUMMARY:" in text or ("</frame>" not in text and _UNMARKED.search(text) is not None)
+
+    def feed(self, text: str) -> None:
+        text = pasting.without_html(text)
+        self._failures |= dict.fromkeys(failures(text))
+        self._take(self._lines.feed(text))
+
+    def finish(self) -> Reading:
+        self._take(self._lines.finish())
+        for transcript in self._transcripts:
+            transcript.close_block()
+        audits = [transcript.audit for transcript in self._transcripts if transcript.is_valgrind]
+        if self._failures:
+            # The failure says why a process has no results, and a second gap would only guess.
+            for audit in audits:
+                audit.replaced = audit.replaced or not audit.tally.begun
+        return Reading([audit.conclude() for audit in audits], [*self._failures, *whole_log_gaps(audits)])
+
+    def _take(self, lines: Iterable[Line]) -> None:
+        latest, streams = self._latest, self._streams
+        for prefix, pid, body in lines:
+            transcript = latest.get(pid) or self._begin(prefix, pid)
+            if len(streams[pid]) > 1:
+                transcript = streams[pid].get(_stream(prefix), transcript)
+            if ", " in body[:16] and BANNER.match(body.lstrip()):
+                if transcript.is_valgrind:
+                    same = streams[pid].get(_stream(prefix))
+                    if same and not same.audit.tally.begun:
+                        same.audit.replaced = True
+                    transcript = self._begin(prefix, pid)
+            elif transcript.ended and "HEAP SUMMARY:" in body:
+                transcript = self._begin(prefix, pid)
+            transcript.feed(body)
+
+    def _begin(self, prefix: str, pid: str) -> Transcript:
+        transcript = Transcript(int(pid) if pid.isdecimal() else None, self._traces)
+        self._transcripts.append(transcript)
+        self._latest[pid] = self._streams.setdefault(pid, {})[_stream(prefix)] = transcript
+        return transcript
+
+
+def _stream(prefix: str) -> str:
+    found = _STREAM.search(prefix)
+    return found[0] if found else ""

@@ -1,0 +1,73 @@
+"""What a log says, before blame. Every format is read into these."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from leakledger_core.terms import FaultKind, Frame, Kind, Reason, Space
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Trace:
+    """A full stack. Readers share one object among its repeats, so that it is held and blamed once."""
+
+    frames: tuple[Frame, ...]
+
+
+NO_TRACE = Trace(())
+
+
+class Loss(NamedTuple):
+    """Blocks that were not freed. With no trace, only a summary counts them."""
+
+    kind: Kind
+    bytes: int
+    blocks: int
+    trace: Trace | None
+    reason: Reason | None = None
+    space: Space = "host"
+    call: str | None = None
+
+
+class Error(NamedTuple):
+    kind: FaultKind
+    message: str
+    trace: Trace
+    count_seen: int = 1
+    space: Space = "host"
+
+
+@dataclass(slots=True)
+class Process:
+    pid: int | None = None
+    parent: int | None = None
+    forked: bool = False
+    command: tuple[str, ...] = ()
+    losses: list[Loss] = field(default_factory=list)
+    errors: list[Error] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+    advice: str | None = None
+    """How to make the tool list what it only counted."""
+
+    @property
+    def executable(self) -> str | None:
+        return self.command[0] if self.command else None
+
+
+@dataclass(slots=True)
+class Reading:
+    processes: list[Process] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+
+
+class Reader(Protocol):
+    """Each module of `formats` has one, by this name."""
+
+    @staticmethod
+    def notices(text: str) -> bool:
+        """A quick test for where this format may begin. The reader is fed from there on."""
+
+    def feed(self, text: str) -> None:
+        """Take the next lines of the log, which may hold anything else besides."""
+
+    def finish(self) -> Reading:
+        """What was found. An empty reading means that the log was not of this format after all."""

@@ -1,0 +1,101 @@
+"""A log file's text, in pieces that end at a line's end."""
+
+import bz2
+import gzip
+import hashlib
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from leakledger.errors import UserError
+
+PIECE = 1 << 18
+DAMAGED = "The compressed file is cut short or damaged, so the rest of the log is missing."
+
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+_ARCHIVES = {b"PK\x03\x04": "a zip archive", b"\x28\xb5\x2f\xfd": "compressed with zstd"}
+
+# Web pages and CI services spell the escape character in several ways, or drop it.
+_COLOUR = re.compile(r"(?:\x1b|\^\[|\u241b|\ufffd)\[[\d;?]{0,32}[A-Za-z]|\[\d{1,2}(?:;\d{1,3}){0,8}m")
+# A log file that two processes opened has holes of NUL.
+_UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]+")
+
+
+class _Hashed(io.RawIOBase):
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.hash = hashlib.sha256()
+        self.size = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        self.hash.update(data)
+        self.size += len(data)
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class Source:
+    """Reads once. `digest`, `size` and `damaged` hold when the pieces have run out."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stdin = str(path) == "-"
+        self.name = "standard input" if self._stdin else repr(str(path))
+        self.digest = ""
+        self.size = 0
+        self.damaged = False
+
+    def pieces(self) -> Iterator[str]:
+        try:
+            with open(0 if self._stdin else self._path, "rb", closefd=not self._stdin) as file:
+                hashed = _Hashed(file)
+                buffered = io.BufferedReader(hashed)
+                yield from map(_plain, self._decoded(buffered))
+                while buffered.read(PIECE):
+                    pass
+        except OSError as error:
+            raise UserError(f"cannot read {self.name}: {error.strerror}; give the path of a log") from error
+        self.digest, self.size = hashed.hash.hexdigest(), hashed.size
+
+    def _decoded(self, file: "io.BufferedReader[_Hashed]") -> Iterator[str]:
+        start = file.peek(8)
+        for magic, what in _ARCHIVES.items():
+            if start.startswith(magic):
+                raise UserError(f"{self.name} is {what}; unpack it and import the log inside")
+        opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
+        text = io.TextIOWrapper(opener(file) if opener else file, encoding="utf-8-sig", errors="replace")
+        lines: list[str] = []
+        size = 0
+        try:
+            # By lines, so that all before a damaged spot is kept; with a limit, so that memory is bounded.
+            while line := text.readline(PIECE):
+                lines.append(line)
+                size += len(line)
+                if size >= PIECE:
+                    yield "".join(lines)
+                    lines, size = [], 0
+        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            self.damaged = True
+        text.detach()
+        yield "".join(lines)
+
+
+def _plain(text: str) -> str:
+    text = text.replace("\0", "")
+    if "[" in text:
+        text = _COLOUR.sub("", text)
+    return _UNSEEN.sub("", text).replace("\xa0", " ")
