@@ -121,11 +121,12 @@ def test_suppressed_findings_are_counted_and_not_listed():
 
 def test_a_dropped_library_handle_is_one_entry():
     story = Story()
-    parts = [("definite", "device", 1024), ("indirect", "device", 4096), ("definite", "handle", 0)]
-    for offset, (kind, space, size) in enumerate(parts):
-        inside = Frame(module="libcublas.so.13", offset=offset)
-        call = Frame(function="cublasCreate_v2", module="libcublas.so.13", offset=100 + offset)
-        stack = (*[inside] * offset, call, frame("solve", 88), MAIN)
+    stack = (Frame(function="cublasCreate_v2", module="libcublas.so.13"), frame("solve", 88), MAIN)
+    for kind, space, size in [
+        ("definite", "device", 1024),
+        ("indirect", "device", 4096),
+        ("definite", "handle", 0),
+    ]:
         story.finding(kind, size, space=space, library="libcublas", stack=stack, advice="Call cublasDestroy.")
     text = shown(story)
     assert re.findall(r"(?m)^ +\d+\. .*", text) == ["  1. main.c:88 in solve  [libcublas]"]
@@ -141,11 +142,19 @@ def test_two_lines_of_one_function_are_two_entries():
 
 def test_the_users_line_leads_however_deep_it_is():
     headers = [frame(f"layer{n}", n + 1, "/usr/include/c++/12/vector") for n in range(30)]
-    start_up = Frame(function="__libc_start_main", module="libc.so.6")
-    text = shown(Story().finding("definite", 8, stack=(*headers, frame("mine", 7), MAIN, start_up)))
+    text = shown(Story().finding("definite", 8, stack=(*headers, frame("mine", 7), MAIN)))
     assert "1. main.c:7 in mine" in text
     assert "... 24 more frames\n       by mine (main.c:7)" in text
-    assert "__libc_start_main" not in text
+
+
+def test_a_librarys_loss_shows_the_library_and_then_the_user():
+    unnamed = [Frame(module="libsolver.so.1", offset=n) for n in range(5)]
+    inside = [Frame(function=f"pass{n}", module="libsolver.so.1", file="s.c", line=n + 1) for n in range(20)]
+    stack = (*unnamed, *inside, MAIN)
+    text = shown(Story().finding("definite", 8, library="libsolver", responsible="library", stack=stack))
+    assert "1. s.c:1 in pass0  [libsolver]" in text
+    assert "at 5 unnamed frames in libsolver.so.1" in text
+    assert "by main (main.c:40)" in text
 
 
 def test_a_program_without_lines_keeps_its_offsets_and_gets_a_hint():

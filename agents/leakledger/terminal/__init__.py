@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from leakledger.terminal import faults, findings, libraries, lifetimes, verdict
+from leakledger.terminal import faults, findings, folded, libraries, lifetimes, verdict
 from leakledger.terminal.page import Page
 from leakledger_core.report import Report
 
@@ -13,7 +13,7 @@ _SECTIONS = (
     libraries.write,
     findings.write_losses,
     faults.write,
-    findings.write_folded,
+    folded.write,
     findings.write_held,
     lifetimes.write_peaks,
     lifetimes.write_churn,

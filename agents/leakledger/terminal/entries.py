@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from leakledger.terminal import stacks
 from leakledger_core.report import Finding, Report
 from leakledger_core.terms import KINDS, LOSSES, SPACES, VENDORS
 
@@ -32,11 +31,7 @@ def gather(findings: Iterable[Finding]) -> list[Entry]:
     groups: dict[object, Entry] = defaultdict(list)
     for finding in sorted(findings, key=_severity):
         # With no stack, nothing says that two findings have one cause.
-        where = tuple(
-            (f.function, f.file, f.line, f.module, f.offset if index or f.line or not f.function else None)
-            for index, f in enumerate(stacks.essential(finding))
-        )
-        groups[finding.library, finding.responsible, where or finding.site].append(finding)
+        groups[finding.library, finding.responsible, finding.stack or finding.site].append(finding)
     return list(groups.values())
 
 

@@ -4,7 +4,7 @@ from typing import get_args
 
 from leakledger.terminal import stacks
 from leakledger.terminal.page import Page
-from leakledger.terminal.words import counted, listed, shortened
+from leakledger.terminal.words import shortened
 from leakledger_core.events import Failure
 from leakledger_core.report import Report
 from leakledger_core.terms import VENDORS, FaultKind
@@ -20,22 +20,14 @@ _NOISE: tuple[FaultKind, ...] = ("uninitialised", "other")
 
 
 def write(page: Page, report: Report) -> None:
-    if not report.faults:
-        return
-    page.heading("Faults")
     shown = sorted((fault for fault in report.faults if not is_noise(fault)), key=_urgency)
+    if shown:
+        page.heading("Faults")
     for number, fault in enumerate(shown[:_FAULTS], 1):
         if number > 1:
             page.space()
         _write_fault(page, number, fault)
     page.left_out(len(shown) - _FAULTS, "faults")
-    if noise := [fault for fault in report.faults if is_noise(fault)]:
-        names = listed((shortened(fault.library, 40) for fault in noise), 4)
-        page.prose(
-            f"Not yours to fix: {counted(sum(fault.count for fault in noise), 'fault')} "
-            f"({listed(fault.kind for fault in noise)}) in drivers and runtimes ({names}).",
-            indent=2,
-        )
 
 
 def is_noise(fault: Failure) -> bool:
@@ -51,7 +43,6 @@ def _write_fault(page: Page, number: int, fault: Failure) -> None:
     where = f": {stacks.place(fault)}" if fault.stack else ""
     page.line((f"{number:>3}. {fault.kind}{times}", "bold red"), (where, "bold"))
     page.prose(shortened(" ".join(fault.message.split()), _SENTENCE_LENGTH), indent=_INDENT)
-    stack = stacks.without_start_up(fault.stack)
-    stacks.write(page, stack, indent=_INDENT + 2, limit=_FRAMES, keep=stacks.culprit(fault))
+    stacks.write(page, fault.stack, indent=_INDENT + 2, limit=_FRAMES)
     if fault.why:
         page.prose(f"Why: {shortened(fault.why, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5)

@@ -1,4 +1,4 @@
-"""The lines to fix, then what is folded away, then what is merely still there."""
+"""The lines to fix, and what is merely still there."""
 
 from collections import defaultdict
 
@@ -12,7 +12,6 @@ from leakledger.terminal.words import (
     counted,
     duration,
     listed,
-    loss_clauses,
     shortened,
 )
 from leakledger_core.report import Finding, Report
@@ -55,12 +54,12 @@ def _write_loss(page: Page, number: int, entry: Entry) -> None:
     first = entry[0]
     page.line((f"{number:>3}. {stacks.place(first)}", "bold"), (_asker(first), "dim"))
     _write_amounts(page, entry)
-    stacks.write(page, stacks.essential(first), indent=_INDENT + 2, limit=_FRAMES, keep=stacks.culprit(first))
+    stacks.write(page, first.stack, indent=_INDENT + 2, limit=_FRAMES)
 
     retains = list(dict.fromkeys(stack for finding in entry for stack in finding.retains if stack))
     for stack in retains[:_RETAINS]:
         page.line("Retained:", indent=_INDENT)
-        stacks.write(page, stacks.without_start_up(stack), indent=_INDENT + 2, limit=_RETAIN_FRAMES)
+        stacks.write(page, stack, indent=_INDENT + 2, limit=_RETAIN_FRAMES)
     if len(retains) > _RETAINS:
         page.prose(f"Retained at {counted(len(retains) - _RETAINS, 'more place')}.", indent=_INDENT)
     if first.why:
@@ -78,24 +77,6 @@ def _write_amounts(page: Page, entry: Entry) -> None:
             size = amount(space, sum(f.bytes for f in part), sum(f.blocks for f in part))
             page.prose(f"{kind}: {size}{_calls(part)}", indent=_INDENT, style=STYLES[kind])
         page.prose(_MEANINGS.get(reason or kind, ""), indent=_INDENT, hang=0)
-
-
-def write_folded(page: Page, report: Report) -> None:
-    vendors, suppressed = entries.vendors(report), entries.suppressed(report)
-    if vendors or suppressed:
-        page.space()
-    if vendors:
-        names = listed((shortened(finding.library, 40) for finding in vendors), 4)
-        outcome = ", and ".join(loss_clauses(vendors)) or f"still hold {by_space(vendors)}"
-        page.prose(
-            f"Not yours to fix: drivers and runtimes ({names}) {outcome}; "
-            f"--json has the {counted(len(vendors), 'finding')}."
-        )
-    if suppressed:
-        page.prose(
-            f"Suppressed, but counted in the table: {counted(len(suppressed), 'finding')}, "
-            f"{by_space(suppressed)}."
-        )
 
 
 def write_held(page: Page, report: Report) -> None:

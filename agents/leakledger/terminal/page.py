@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ _NARROWEST = 40
 _WIDEST_PROSE = 120
 # Controls, format characters such as bidi overrides, surrogates, and line and paragraph separators.
 _UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=bytes|[MGT]iB)")
 
 
 class Page:
@@ -54,8 +56,9 @@ class Page:
 
     def prose(self, text: str, *, indent: int = 0, hang: int = 2, style: str = "") -> None:
         """Wrapped between words on a terminal, and one line in a pipe."""
+        # NUL, which inert text cannot hold, stands in for a space that must not break.
         lines = textwrap.wrap(
-            self._inert(text),
+            _BEFORE_UNIT.sub("\0", self._inert(text)),
             width=min(self._width, _WIDEST_PROSE) if self._width else _UNLIMITED,
             initial_indent=" " * indent,
             subsequent_indent=" " * (indent + hang),
@@ -63,7 +66,7 @@ class Page:
             break_on_hyphens=False,
         )
         for line in lines:
-            self.line((line, style))
+            self.line((line.replace("\0", " "), style))
 
     def left_out(self, count: int, what: str) -> None:
         if count > 0:

@@ -2,44 +2,34 @@
 
 import os
 from contextlib import suppress
-from itertools import groupby, takewhile
+from itertools import groupby
 
 from leakledger.terminal.page import Page
 from leakledger.terminal.words import counted, shortened
 from leakledger_core.events import Blamed
+from leakledger_core.names import file_name, is_shared
 from leakledger_core.terms import APPLICATION, Frame, Stack
 
 _FUNCTION_LENGTH = 100
-_START_UP = ("_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3")
-_INSTALLED = ("/usr/include/", "/include/c++/", "/site-packages/", "/dist-packages/", "/rustc/")
-
-
-def essential(blamed: Blamed) -> Stack:
-    """The stack less start-up code and, where the caller is responsible, less the library's insides.
-
-    One `cublasCreate` allocates at several places within cuBLAS, and all of them come out the same.
-    """
-    stack = blamed.stack
-    return without_start_up(stack[max(_within_library(blamed) - 1, 0) :])
-
-
-def without_start_up(stack: Stack) -> Stack:
-    for index, frame in enumerate(stack):
-        if frame.function == "main" and not (frame.file or "").endswith(".py"):
-            return stack[: index + 1]
-        if index and frame.function in _START_UP:
-            return stack[:index]
-    return stack
+_INSTALLED = (
+    "/usr/include/",
+    "/include/c++/",
+    "/lib/python",
+    "/site-packages/",
+    "/dist-packages/",
+    "/rustc/",
+)
 
 
 def culprit(blamed: Blamed) -> Frame | None:
     """The frame to go and look at: the innermost that belongs to whoever is responsible."""
-    frames = without_start_up(blamed.stack[_within_library(blamed) :]) or blamed.stack
+    frames = blamed.stack
     if blamed.responsible == "application":
-        frames = tuple(f for f in frames if not any(part in (f.file or "") for part in _INSTALLED)) or frames
-    if not frames or blamed.library == APPLICATION:
-        return next(iter(frames), None)
-    return next((f for f in frames if f.line), None) or next((f for f in frames if f.function), frames[0])
+        # Under a call such as cublasCreate, the stack starts with that call.
+        callers = frames if blamed.library == APPLICATION else frames[1:]
+        return next((f for f in callers if not _is_installed(f)), frames[0] if frames else None)
+    by_preference = [*(f for f in frames if f.line), *(f for f in frames if f.function), *frames]
+    return next(iter(by_preference), None)
 
 
 def lacks_line(blamed: Blamed) -> bool:
@@ -56,12 +46,12 @@ def place(blamed: Blamed) -> str:
     return f"{_function(frame)} in {_location(frame)}" if frame.function else _location(frame)
 
 
-def write(page: Page, stack: Stack, *, indent: int, limit: int, keep: Frame | None = None) -> None:
-    """At most `limit` lines, with `keep` among them however deep it is."""
-    rows = _rows(stack, keep)
-    chosen = set(range(min(limit, len(rows))))
-    kept = next((index for index, row in enumerate(rows) if keep in row), 0)
-    if kept >= limit:
+def write(page: Page, stack: Stack, *, indent: int, limit: int) -> None:
+    """About `limit` frames, with the program's own innermost among them however deep it is."""
+    rows = _rows(stack)
+    chosen = set(range(limit if len(rows) > limit + 1 else len(rows)))
+    kept = next((index for index, row in enumerate(rows) if _is_the_programs(row[0])), 0)
+    if rows and kept not in chosen:
         chosen = {*range(limit - 2), kept, kept + 1}
     for shown, group in groupby(enumerate(rows), key=lambda item: item[0] in chosen):
         if not shown:
@@ -73,27 +63,20 @@ def write(page: Page, stack: Stack, *, indent: int, limit: int, keep: Frame | No
             page.line(("by " if index else "at ", "dim"), (_describe(row), style), indent=indent)
 
 
-def _within_library(blamed: Blamed) -> int:
-    """How many of the innermost frames lie under a library call whose caller is responsible."""
-    if blamed.responsible != "application" or blamed.library == APPLICATION:
-        return 0
-    family = blamed.library
-    inside = takewhile(lambda f: (name := _module(f)).startswith(family) or _kin(name, family), blamed.stack)
-    return len(list(inside))
+def _is_installed(frame: Frame) -> bool:
+    return any(part in (frame.file or "") for part in _INSTALLED)
 
 
-def _kin(module: str, library: str) -> bool:
-    """Whether `library` is a helper of `module`, as libcublasLt is of libcublas."""
-    stem = module.partition(".so")[0]
-    return stem != module and library.startswith(stem) and len(stem) > len("libc")
+def _is_the_programs(frame: Frame) -> bool:
+    return bool(frame.line) and not _is_installed(frame) and not is_shared(_module(frame))
 
 
-def _rows(stack: Stack, keep: Frame | None) -> list[Stack]:
+def _rows(stack: Stack) -> list[Stack]:
     """A run of unnamed frames in one shared library is one row."""
     rows: list[Stack] = []
-    for module, run in groupby(stack, lambda f: "" if f.function or f.file or f == keep else _module(f)):
+    for module, run in groupby(stack, lambda f: "" if f.function or f.file else _module(f)):
         frames = tuple(run)
-        rows += [frames] if ".so" in module else [(frame,) for frame in frames]
+        rows += [frames] if is_shared(module) else [(frame,) for frame in frames]
     return rows
 
 
@@ -113,7 +96,7 @@ def _function(frame: Frame) -> str:
 
 
 def _module(frame: Frame) -> str:
-    return os.path.basename(frame.module or "")
+    return file_name(frame.module or "")
 
 
 def _location(frame: Frame) -> str:
