@@ -1,0 +1,93 @@
+import errno
+import os
+import subprocess
+import sys
+
+import pytest
+
+from leakledger import batching, spool
+from leakledger_core.events import Batch, Gap, Usage
+from leakledger_core.terms import MAX_BATCH_BYTES, MAX_TEXT
+from support.samples import checkpoint, leaky_run, site, verdict
+
+LARGE = [site(f"s{number}", why="é" * MAX_TEXT) for number in range(300)]
+
+
+def spooled():
+    return [Batch.model_validate_json(path.read_bytes()) for path in spool.waiting()]
+
+
+def test_nobody_else_can_read_the_spool(home):
+    home.mkdir(mode=0o755)
+    previous = os.umask(0)
+    try:
+        spool.Writer("r").write(leaky_run())
+    finally:
+        os.umask(previous)
+    assert [path.stat().st_mode & 0o777 for path in sorted(home.rglob("*"))] == [0o700, 0o600]
+
+
+def test_a_run_id_cannot_name_another_folder():
+    with pytest.raises(ValueError, match="run"):
+        spool.Writer("../r")
+
+
+def test_writes_are_numbered_batches_in_order():
+    writer = spool.Writer("r", "me")
+    writer.write(leaky_run()[:2])
+    writer.write([])
+    writer.write(leaky_run()[2:])
+    assert [(batch.run, batch.sender, batch.sequence) for batch in spooled()] == [
+        ("r", "me", 0),
+        ("r", "me", 1),
+    ]
+    assert [event for batch in spooled() for event in batch.events] == leaky_run()
+
+
+def test_a_large_write_is_split_and_keeps_its_order():
+    spool.Writer("r" * 64, "s" * 64).write(LARGE)
+    assert len(spool.waiting()) == 3
+    assert all(path.stat().st_size < 2**20 for path in spool.waiting())
+    assert [event for batch in spooled() for event in batch.events] == LARGE
+
+
+def test_a_checkpoint_over_the_limit_keeps_its_verdicts_and_says_what_it_lost():
+    spool.Writer("r").write([checkpoint(verdict(), usage=[Usage(site="s" * 64)] * 100_000)])
+    assert spooled()[0].events == (checkpoint(verdict(), gaps=[batching.COUNTERS_LEFT_OUT]),)
+
+
+def test_an_event_that_cannot_be_cut_down_becomes_a_gap():
+    spool.Writer("r").write([checkpoint(gaps=["x" * MAX_TEXT] * (MAX_BATCH_BYTES // MAX_TEXT))])
+    assert [type(event) for event in spooled()[0].events] == [Gap]
+
+
+def test_a_full_disk_raises_and_leaves_nothing_behind(home, monkeypatch):
+    room = [1]
+
+    def fsync(_descriptor):
+        if not room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        room.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        spool.Writer("r").write(LARGE)
+    assert list((home / "spool").iterdir()) == []
+
+
+def test_only_old_half_written_files_are_swept(home):
+    spool.Writer("r").write(leaky_run())
+    old, fresh = home / "spool" / "old.part", home / "spool" / "fresh.part"
+    old.touch()
+    fresh.touch()
+    for path in (old, *spool.waiting()):
+        os.utime(path, (0, 0))
+    spool.sweep()
+    assert (old.exists(), fresh.exists(), len(spool.waiting())) == (False, True, 1)
+
+
+def test_a_job_that_only_spools_does_not_load_an_http_client():
+    program = (
+        "import sys; from leakledger import delivery; delivery.deliver(); sys.exit('httpx' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,0 +1,68 @@
+import os
+from contextlib import closing
+
+import httpx
+import pytest
+from sqlalchemy import delete
+
+from leakledger_service.app import create_app
+from leakledger_service.database import Database
+from leakledger_service.runs.tables import runs
+from leakledger_service.tokens import admin
+from support import postgres
+from support.samples import batch
+from support.service import in_thread
+
+
+class Api(httpx.Client):
+    """Calls the service with the admin token."""
+
+    database: Database
+
+    def ingest(self, events, run="r", sequence=0, sender="agent"):
+        body = batch(events, run, sequence, sender).model_dump_json()
+        return self.post("/api/v1/events", content=body).raise_for_status().json()
+
+    def ask(self, route, **parameters):
+        return self.get(f"/api/v1/{route}", params=parameters).raise_for_status().json()
+
+    def forget_runs(self):
+        with self.database.writing() as connection:
+            connection.execute(delete(runs))
+
+
+@pytest.fixture(scope="session")
+def new_postgresql_url():
+    with postgres.cluster() as create:
+        yield create
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def new_url(request, tmp_path_factory):
+    """Gives the URL of an empty database."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("new_postgresql_url")
+    folder = tmp_path_factory.mktemp("sqlite")
+    return lambda: f"sqlite:///{folder}/{os.urandom(6).hex()}.db"
+
+
+@pytest.fixture(scope="session")
+def shared_api(new_url, tmp_path_factory):
+    with closing(Database(new_url())) as database:
+        database.migrate()
+        token = admin.install(database, tmp_path_factory.mktemp("service") / "token")
+        options = {"headers": {"Authorization": f"Bearer {token}"}, "trust_env": False, "timeout": 60}
+        with in_thread(create_app(database)) as url, Api(base_url=url, **options) as client:
+            client.database = database
+            yield client
+
+
+@pytest.fixture
+def api(shared_api):
+    shared_api.forget_runs()
+    return shared_api
+
+
+@pytest.fixture
+def database(api):
+    return api.database

@@ -1,0 +1,91 @@
+import re
+
+import httpx
+import pytest
+from sqlalchemy import select
+
+from leakledger_service.errors import SetupError
+from leakledger_service.tokens import admin
+from leakledger_service.tokens.tables import tokens
+from support.samples import batch, leaky_run
+
+
+@pytest.fixture
+def stranger(api):
+    with httpx.Client(base_url=api.base_url, trust_env=False, timeout=60) as client:
+        yield client
+
+
+def status_with(stranger, token):
+    return stranger.get("/api/v1/runs", headers={"Authorization": f"Bearer {token}"}).status_code
+
+
+@pytest.mark.parametrize("header", [None, "", "Bearer", "Bearer wrong", "Basic YTpi", b"Bearer \xff\xfe"])
+def test_every_route_turns_a_stranger_away(api, stranger, header):
+    api.ingest(leaky_run())
+    headers = {} if header is None else {"Authorization": header}
+    body = batch(leaky_run(), "intruder").model_dump_json()
+    paths = stranger.get("/openapi.json").json()["paths"]
+    routes = [(method, path) for path in paths for method in paths[path] if path != "/healthz"]
+    assert len(routes) >= 4
+    for method, path in routes:
+        response = stranger.request(method, path.format(id="r"), headers=headers, content=body)
+        assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
+    assert [run["id"] for run in api.ask("runs")["items"]] == ["r"]
+
+
+def test_a_stranger_learns_nothing_from_a_bad_request(stranger):
+    assert stranger.post("/api/v1/events", content="{").status_code == 401
+    assert stranger.get("/api/v1/runs?limit=0").status_code == 401
+    assert stranger.get("/api/v1/runs/unknown/report").status_code == 401
+
+
+def test_what_the_database_holds_is_no_token(database, stranger, tmp_path):
+    token = admin.install(database, tmp_path / "token")
+    with database.reading() as connection:
+        rows = connection.execute(select(tokens)).all()
+    assert token not in repr([tuple(row) for row in rows])
+    assert {status_with(stranger, row.digest) for row in rows} == {401}
+
+
+def test_deleting_the_file_replaces_the_token(database, stranger, tmp_path):
+    old = admin.install(database, tmp_path / "token")
+    assert admin.install(database, tmp_path / "token") == old
+    (tmp_path / "token").unlink()
+    new = admin.install(database, tmp_path / "token")
+    assert (status_with(stranger, old), status_with(stranger, new)) == (401, 200)
+
+
+def test_services_that_share_a_database_keep_each_others_tokens(database, stranger, tmp_path):
+    both = [admin.install(database, tmp_path / name) for name in ("a", "b")]
+    assert [status_with(stranger, token) for token in both] == [200, 200]
+
+
+def test_an_operators_token_is_accepted_and_made_private(database, stranger, tmp_path):
+    (tmp_path / "token").write_text("x" * 40 + "\n")
+    (tmp_path / "token").chmod(0o644)
+    admin.install(database, tmp_path / "token")
+    assert status_with(stranger, "x" * 40) == 200
+    assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("content", ["", "secret"])
+def test_a_weak_token_stops_the_service(database, tmp_path, content):
+    (tmp_path / "token").write_text(content)
+    with pytest.raises(SetupError, match="delete it"):
+        admin.install(database, tmp_path / "token")
+
+
+def test_health_needs_no_token(stranger):
+    assert stranger.get("/healthz").json() == {"status": "ok"}
+
+
+def test_openapi_describes_the_batch_and_has_no_loose_ends(stranger):
+    response = stranger.get("/openapi.json")
+    references = set(re.findall(r'"#/components/schemas/([^"]+)"', response.text))
+    assert {"Batch", "Checkpoint", "Report"} <= references <= set(response.json()["components"]["schemas"])
+
+
+@pytest.mark.parametrize("path", ["/docs", "/redoc"])
+def test_no_page_loads_scripts_from_elsewhere(stranger, path):
+    assert stranger.get(path).status_code == 404
