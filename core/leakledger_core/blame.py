@@ -162,6 +162,15 @@ def _asker(outside: Sequence[Placed], space: Space) -> tuple[Owner, Owner | None
         # What a driver or a runtime calls and then unloads is a plug-in of its own.
         plug_in = caller and caller.party in VENDORS and caller.role != "interpreter"
         return NOBODY._replace(party=caller.party if caller and plug_in else "unknown"), caller
+    if first.owner.role == "compiler":
+        users = (
+            e.owner
+            for e in outside
+            if e.owner.role not in ("allocator", "compiler") and e.owner is not NOBODY
+        )
+        return first.owner if next(users, first.owner).party in VENDORS else Owner(
+            first.owner.name, "library"
+        ), None
     if first.owner.role == "interpreter" and space != "host":
         return PROGRAM._replace(role="interpreter"), None
     skipped = first.owner.role in (_HOST_ALLOCATOR if space == "host" else _GPU_ALLOCATOR)

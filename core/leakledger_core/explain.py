@@ -23,25 +23,21 @@ def application(owner: Owner, first: Placed, call: str | None, known: Call | Non
     if owner.role == "interpreter":
         advice = known and f"Release the Python object that holds it, so that {known.release} is called."
         return Explanation(f"Python code {asked}, so the application must free it.", advice)
-    doubt = " (going by source lines, as no module is named)" if first.assumed else ""
-    why = f"{_subject(owner)} {asked}{where}{doubt}, so it must free it."
-    return Explanation(why, known and _release(known))
+    return Explanation(f"{_subject(owner)} {asked}{where}, so it must free it.", known and _release(known))
 
 
 def library(owner: Owner, entry: str | None, call: str | None, known: Call | None) -> Explanation:
     asked = f"called {call}" if call else "allocated it"
-    lacks = f"a missing {known.release}" if known else "the loss"
+    fix = f"{owner.name} is missing its {known.release}" if known else f"the fix belongs in {owner.name}"
     return Explanation(
         f"{_subject(owner)} {asked}{_inside(entry)}, so that library must free it.",
-        f"Check that the program destroys what it gets from {owner.name}; "
-        f"if it does, report {lacks} to that library's maintainers.",
+        f"Check that the program destroys what it gets from {owner.name}; if it does, {fix}.",
     )
 
 
 def vendor(owner: Owner, entry: str | None, known: Call | None) -> Explanation:
-    advice = f"If it grows as the program runs, report it to the makers of {owner.name}."
-    if known:
-        advice = f"Check that the program matches {known.name} with {known.release}. {advice}"
+    check = f"matches {known.name} with {known.release}" if known else "releases what it creates"
+    advice = f"If it grows, check that the program {check}, then report it to the makers of {owner.name}."
     return Explanation(
         f"{_subject(owner)} allocated it for its own use{_inside(entry)}, so the {owner.party} must free it.",
         advice,

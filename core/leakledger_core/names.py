@@ -8,13 +8,13 @@ _BRACKET = re.compile(r"(\boperator ?(?:\(\)|<=>|<<=?|>>=?|->|[<>]=?)|[<>(){}])"
 _QUALIFIER = re.compile(r" (?:const|volatile|&&?)(?=::| |$)")
 _CLONE = re.compile(r"\.(?:part|isra|constprop|cold|lto_priv|llvm|localalias|clone|specialized|__uniq)\b.*")
 # Lambdas and outlined OpenMP regions are numbered in source order; offloaded ones carry a line too.
-_NUMBERED = re.compile(r"(?:\.\d+)+$|(?<=\$_)\d+|(?<=__omp_offloading)_[0-9a-f]+_[0-9a-f]+|(?<=\w)_l\d+$")
+_NUMBERED = re.compile(r"\.\d+(?=\.|$)|(?<=\$_)\d+|^(__omp_offloading)_[0-9a-f]+_[0-9a-f]+(.*)_l\d+.*")
 _INLINE_NAMESPACE = re.compile(r"(?<=::)(?:__cxx11|__1|_V\d+|\w+_\d{4,}\w*_NS)::")
 _CALL_VARIANT = re.compile(r"^P(?=MPI_)|^PO(?=cl[A-Z])|^__(?:interceptor|GI)_+|(?:_v\d+|_pt[sd][sz])+$")
 
 _SHARED = re.compile(r"\.(?:so|dylib)(?:\.[\w.+~-]*)?(?: \(deleted\))?$")
 _PYTHON_TAG = re.compile(r"\.(?:cpython|pypy|abi3)[\w-]*$")
-_VERSIONS = re.compile(r"(?:-[0-9a-f]{8}|[-.]\d+(?:\.\d+)*(?:git|rc\d*)?|(?<=^libpython)[\d.]+[a-z]*)+$")
+_VERSIONS = re.compile(r"(?:-\d+\.\d.*|[-.]\d+(?:git|rc\d*)?|(?<=^libpython)\d.*)?(?:-[0-9a-f]{8})*$")
 _PACKAGE = re.compile(r".*/(?:site|dist)-packages/([^/.]+)")
 
 AUDITOR = "libleakledger"
@@ -41,7 +41,7 @@ def function_name(function: str) -> str:
     # What precedes the last space is a return type, unless that space is an operator's.
     operator = re.search(r"\boperator ", name)
     name = name[name.rfind(" ", 0, operator.start() if operator else None) + 1 :].lstrip("*&")
-    return _INLINE_NAMESPACE.sub("", _NUMBERED.sub("", _CLONE.sub("", name))) or function
+    return _INLINE_NAMESPACE.sub("", _NUMBERED.sub(r"\1\2", _CLONE.sub("", name))) or function
 
 
 def call_name(function: str) -> str:
@@ -57,7 +57,7 @@ def is_shared(module: str) -> bool:
 def stem(module: str) -> str:
     """A soname without versions, a wheel's hash or a Python tag: `libgomp-a34b3233.so.1` gives `libgomp`."""
     name = file_name(module)
-    return _VERSIONS.sub("", _PYTHON_TAG.sub("", _SHARED.sub("", name))) or name
+    return _VERSIONS.sub("", _PYTHON_TAG.sub("", _SHARED.sub("", name)), count=1) or name
 
 
 def package(path: str) -> str | None:

@@ -93,7 +93,11 @@ def _place(rules: Rules, frame: Frame, program: str | None) -> Placed | None:
     if rule:
         owner = _owner(rule, module_owner.name)
     elif (known := call or pair) and owner is PROGRAM:
-        owner = named(rules, known.rule.library)
+        if frame.line and frame.module and known.name not in known.rule.release:
+            # The program's own function, whose name only happens to fit a pattern.
+            call = pair = None
+        else:
+            owner = named(rules, known.rule.library)
     module = names.file_name(frame.module) if frame.module else None
     stored = frame.model_copy(update={"module": module, "offset": None if frame.line else frame.offset})
     identity = repr((stored.function, stored.file, stored.line, module, stored.offset))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from leakledger_core.patterns import PatternTable
 from leakledger_core.terms import Party, Space
 
-Role = Literal["owner", "allocator", "api", "binding", "pool", "interpreter", "helper"]
+Role = Literal["owner", "allocator", "api", "binding", "pool", "interpreter", "helper", "compiler"]
 Word = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Sentence = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")]
 Patterns = tuple[Word, ...]

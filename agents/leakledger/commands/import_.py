@@ -1,5 +1,6 @@
 """`leakledger import`."""
 
+import gc
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,8 @@ def import_(
     labels = options.parse_labels(label)
     _refuse_to_overwrite(json, files)
     rules, suppressed = site_rules.load_rules(), site_rules.load_suppressions(suppressions or ())
+    # A large log makes millions of lasting objects and no cycles, so collecting would only cost time.
+    gc.disable()
     run_id, events = imported_run(files, labels, rules, suppressed)
     report = RunState(run_id, events).report()
 

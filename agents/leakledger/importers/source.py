@@ -46,6 +46,26 @@ class _Hashed(io.RawIOBase):
         return len(data)
 
 
+class _Unpacked(io.RawIOBase):
+    """Ends at a damaged spot, so that all before it is kept."""
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file = file
+        self.damaged = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return 0 if self.damaged else self._file.readinto1(buffer)
+        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise
+            self.damaged = True
+            return 0
+
+
 class Source:
     """Reads once. `digest`, `size` and `damaged` hold when the pieces have run out."""
 
@@ -75,23 +95,13 @@ class Source:
             if start.startswith(magic):
                 raise UserError(f"{self.name} is {what}; unpack it and import the log inside")
         opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
-        text = io.TextIOWrapper(opener(file) if opener else file, encoding="utf-8-sig", errors="replace")
-        lines: list[str] = []
-        size = 0
-        try:
-            # By lines, so that all before a damaged spot is kept; with a limit, so that memory is bounded.
-            while line := text.readline(PIECE):
-                lines.append(line)
-                size += len(line)
-                if size >= PIECE:
-                    yield "".join(lines)
-                    lines, size = [], 0
-        except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise
-            self.damaged = True
+        unpacked = _Unpacked(opener(file)) if opener else None
+        content = io.BufferedReader(unpacked) if unpacked else file
+        text = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+        while piece := text.read(PIECE):
+            yield piece + text.readline(PIECE)
         text.detach()
-        yield "".join(lines)
+        self.damaged = unpacked is not None and unpacked.damaged
 
 
 def _plain(text: str) -> str:

@@ -1,6 +1,8 @@
 """Valgrind's XML, protocols 4 to 6."""
 
+import hashlib
 import re
+from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from leakledger.importers.observed import NO_TRACE, Error, Reading, Trace
@@ -19,6 +21,7 @@ class Reader:
     def __init__(self) -> None:
         self._elements = Elements()
         self._traces = Traces()
+        self._by_text: dict[bytes, Trace] = {}
         self._audits: list[Audit] = []
         # A forked child may write its document in the middle of its parent's.
         self._open: list[Audit] = []
@@ -29,11 +32,11 @@ class Reader:
         return "valgrindoutput" in text or "leakedbytes" in text or ("<unique>0x" in text and "<tid>" in text)
 
     def feed(self, text: str) -> None:
-        for element in self._elements.feed(text):
+        for element, stack in self._elements.feed(text):
             if element.tag == OPENED or not self._open:
                 self._open.append(Audit())
                 self._audits.append(self._open[-1])
-            self._take(self._open[-1], element)
+            self._take(self._open[-1], element, self._trace(stack))
 
     def finish(self) -> Reading:
         for audit in self._open:
@@ -42,10 +45,10 @@ class Reader:
         audits = [audit for audit in self._audits if audit.tool or audit.errors or audit.tally.begun]
         gaps = whole_log_gaps(audits)
         if audits and (unread := self._unread + self._elements.damaged):
-            gaps.append(f"Damaged entries of valgrind's XML are left out: {unread:,}.")
+            gaps.append(f"Valgrind's XML has entries that are too damaged to read ({unread:,}).")
         return Reading([audit.conclude() for audit in audits], gaps)
 
-    def _take(self, audit: Audit, element: Element) -> None:
+    def _take(self, audit: Audit, element: Element, trace: Trace) -> None:
         process, tally = audit.process, audit.tally
         match element.tag:
             case "protocolversion" if _text(element) not in _PROTOCOLS:
@@ -70,12 +73,12 @@ class Reader:
             case "status":
                 tally.begin_last_search()
             case "error":
-                self._error(audit, element)
+                self._error(audit, element, trace)
             case "fatal_signal":
                 headline = phrases.fatal_signal(_text(element, "signo"), _text(element, "signame"))
                 event, address = _text(element, "event"), _text(element, "siaddr")
                 detail = f"{event} at address {address}" if event and address else event
-                audit.errors[headline] = self._fault(element, headline, detail)
+                audit.errors[headline] = _fault(headline, detail, trace)
             case "errorcounts":
                 for pair in element:
                     if error := audit.errors.get(key := _text(pair, "unique")):
@@ -93,27 +96,35 @@ class Reader:
                 tally.checked = True
                 self._open.pop()
 
-    def _error(self, audit: Audit, element: Element) -> None:
+    def _error(self, audit: Audit, element: Element, trace: Trace) -> None:
         kind = _text(element, "kind")
         headline = _text(element, "what") or _text(element, "xwhat/text")
         if record := phrases.loss_record(headline):
-            audit.tally.add(record, self._trace(element))
+            audit.tally.add(record, trace)
         elif kind.startswith("Leak_"):
             self._unread += 1
         elif kind and kind != "FdNotClosed":
             detail = _text(element, "auxwhat") or _text(element, "xauxwhat/text")
             key = _text(element, "unique") or len(audit.errors)
-            audit.errors[key] = self._fault(element, headline or kind, detail)
+            audit.errors[key] = _fault(headline or kind, detail, trace)
 
-    def _fault(self, element: Element, headline: str, detail: str) -> Error:
-        kind = phrases.fault_kind(headline, detail) or "other"
-        return Error(kind, phrases.fault_message(headline, detail), self._trace(element))
-
-    def _trace(self, element: Element) -> Trace:
-        stack = element.find("stack")
-        if stack is None:
+    def _trace(self, stack: str) -> Trace:
+        if not stack:
             return NO_TRACE
-        return self._traces.of_places([(frame.findtext("ip"), _place(frame)) for frame in stack[:MAX_DEPTH]])
+        key = hashlib.sha256(stack.encode()).digest()
+        if key not in self._by_text:
+            try:
+                frames = ElementTree.fromstring(stack)[:MAX_DEPTH]
+            except ElementTree.ParseError:
+                self._unread += 1
+                return NO_TRACE
+            self._by_text[key] = self._traces.of_places([(f.findtext("ip"), _place(f)) for f in frames])
+        return self._by_text[key]
+
+
+def _fault(headline: str, detail: str, trace: Trace) -> Error:
+    kind = phrases.fault_kind(headline, detail) or "other"
+    return Error(kind, phrases.fault_message(headline, detail), trace)
 
 
 def _place(frame: Element) -> Place:

@@ -6,6 +6,7 @@ An element by itself can hold no document type, so no entity can be declared.
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -22,6 +23,12 @@ _START = re.compile(
 _ESCAPED = re.compile(r"&lt;(?:valgrindoutput|error)&gt;")
 
 
+class Entry(NamedTuple):
+    element: Element
+    stack: str = ""
+    """The XML of its first stack, left unparsed because most stacks repeat."""
+
+
 class Elements:
     def __init__(self) -> None:
         self.damaged = 0
@@ -29,7 +36,7 @@ class Elements:
         self._prefix: re.Pattern[str] | None = None
         self._unclosed = ""
 
-    def feed(self, text: str) -> Iterator[Element]:
+    def feed(self, text: str) -> Iterator[Entry]:
         text = self._unclosed + self._bare(text)
         self._unclosed = ""
         starts = list(_START.finditer(text))
@@ -37,10 +44,10 @@ class Elements:
             tag = start[1]
             limit = starts[index].start() if index < len(starts) else len(text)
             if tag in (OPENED, CLOSED):
-                yield Element(tag)
+                yield Entry(Element(tag))
             elif (end := text.find(f"</{tag}>", start.end(), limit)) >= 0:
                 try:
-                    yield ElementTree.fromstring(text[start.start() : end + len(f"</{tag}>")])
+                    yield _entry(text[start.start() : end + len(f"</{tag}>")])
                 except ElementTree.ParseError:
                     self.damaged += 1
             elif index == len(starts) and limit - start.start() <= MAX_ELEMENT:
@@ -57,6 +64,12 @@ class Elements:
         if self._escaped:
             text = pasting.without_html(text)
         return self._prefix.sub("", text) if self._prefix else text
+
+
+def _entry(text: str) -> Entry:
+    before, opening, rest = text.partition("<stack>")
+    frames, closing, after = rest.partition("</stack>")
+    return Entry(ElementTree.fromstring(before + after), opening + frames + closing)
 
 
 def _prefix(text: str) -> re.Pattern[str] | None:

@@ -1,0 +1,136 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from leakledger.site_rules import load_rules
+from leakledger_core.suppression_syntax import SuppressionError, parse_suppressions
+from leakledger_core.suppressions import Suppressions
+from leakledger_core.terms import Frame
+from support.stacks import stack
+
+HOST = stack("""
+    operator new(unsigned long) in /usr/libexec/valgrind/vgpreload_memcheck-amd64-linux.so
+    ? in /usr/lib/libcuda.so.580.1
+    hook in /opt/libleakledger.so
+    gpu::Pool::Pool(int) @ /src/pool.cc:40 in /work/app
+    main @ /src/main.cc:7 in /work/app
+""")
+DEVICE = stack("""
+    libcudart_static_1 in app
+    cudaMalloc in app
+    load @ main.cu:3 in app
+    main @ main.cu:9 in app
+""")
+
+
+def match(text, kind="definite", call=None, frames=HOST):
+    return Suppressions(load_rules(), parse_suppressions(text)).match(kind, call, frames)
+
+
+def leak(steps):
+    return "\n".join(["{", "known", "Memcheck:Leak", *steps.split(), "}"])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "fun:_Znwm",
+        "fun:* obj:*/libcuda.so.* fun:_ZN3gpu4PoolC1Ei fun:main",
+        "fun:_Znw? fun:??? fun:_ZN3gpu*",
+        "... src:pool.cc:40",
+        "... src:*/main.cc",
+        "... ... fun:ma?n ...",
+    ],
+)
+def test_valgrind_steps_that_match(steps):
+    assert match(leak(steps)) == "known"
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "fun:main",
+        "fun:_Znam",
+        "fun:_Znwm fun:main",
+        "... src:pool.cc:41",
+        "... fun:main fun:*",
+        "... obj:/other/libcuda.so*",
+        "... fun:hook",
+        "... fun:_ZN3cpu*",
+        "... fun:[m]ain",
+    ],
+)
+def test_valgrind_steps_that_do_not(steps):
+    assert match(leak(steps)) is None
+
+
+def test_a_known_symbol_tells_overloads_apart():
+    frames = [Frame(function="f(int)", symbol="_Z1fi")]
+    assert match(leak("fun:_Z1fi"), frames=frames)
+    assert not match(leak("fun:_Z1fd"), frames=frames)
+
+
+def test_leak_kinds():
+    text = leak("match-leak-kinds:possible,reachable ...")
+    assert [kind for kind in ("definite", "possible", "reachable") if match(text, kind)] == [
+        "possible",
+        "reachable",
+    ]
+
+
+@pytest.mark.parametrize(
+    "steps", ["fun:cuMemAlloc_v2", "fun:cuMemAlloc ... fun:load", "fun:cudaMalloc fun:load"]
+)
+def test_a_device_suppression_begins_anywhere_in_the_allocator(steps):
+    assert match(leak(steps), call="cuMemAlloc_v2", frames=DEVICE)
+
+
+def test_a_device_suppression_does_not_begin_further_out():
+    assert not match(leak("fun:main"), call="cuMemAlloc_v2", frames=DEVICE)
+
+
+def test_a_device_suppression_begins_at_a_create_call():
+    frames = stack(
+        "? in libcublas.so.13\n? in libcublas.so.13\ncublasCreate_v2 in libcublas.so.13\nmain in app"
+    )
+    assert match(leak("fun:cublasCreate fun:main"), call="cuMemAlloc_v2", frames=frames)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches"),
+    [("libcuda.so", True), ("^gpu::*Pool", True), ("pool.cc$", True), ("^Pool", False), ("ma?n", False)],
+)
+def test_sanitizer_patterns(pattern, matches):
+    assert match(f"# ours\nleak:{pattern}\n") == (f"leak:{pattern}" if matches else None)
+
+
+def test_other_errors_suppressions_are_passed_over():
+    text = "{\nx\nMemcheck:Param\nioctl(generic)\n...\n}\n{\ny\nHelgrind:Race\n...\n}\nrace:main\n"
+    assert parse_suppressions(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("fun:malloc", "line 1: expected '{'"),
+        ("\n{\nx\nMemcheck:Leak\nfun:f", "line 2: this '{' has no '}'"),
+        ("{\nMemcheck:Leak\nfun:f\nfun:g\n}", "line 3: expected a type"),
+        (leak("func:f"), "line 4: expected fun:"),
+        (leak("match-leak-kinds:lost ..."), "line 4: the leak kinds are"),
+        ("leak:", "line 1: 'leak:' needs a pattern"),
+    ],
+)
+def test_mistakes_name_their_line(text, message):
+    with pytest.raises(SuppressionError, match=message):
+        parse_suppressions(text)
+
+
+@given(
+    st.lists(st.sampled_from(["{", "}", "Memcheck:Leak", "...", "fun:_ZN9", "leak:["]) | st.text(max_size=9))
+)
+def test_any_text_is_parsed_or_refused(lines):
+    try:
+        entries = parse_suppressions("\n".join(lines))
+    except SuppressionError:
+        return
+    assert len(entries) <= len(lines)

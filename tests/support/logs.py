@@ -1,0 +1,31 @@
+"""Logs that valgrind 3.19 wrote for tests/importers/programs/lossy.c, and reports made from any log."""
+
+import tempfile
+from pathlib import Path
+
+from leakledger.importers.run import imported_run
+from leakledger.site_rules import load_rules, load_suppressions
+from leakledger_core.state import RunState
+from leakledger_core.terms import KINDS
+from support.tools import ROOT
+
+LOGS = ROOT / "tests" / "importers" / "logs"
+TEXT = (LOGS / "lossy.log").read_text()
+XML = (LOGS / "lossy.xml").read_text()
+TOTALS = {"definite": (148, 2), "indirect": (96, 2), "possible": (200, 1), "reachable": (300, 1)}
+
+
+def report_of(content):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content if isinstance(content, bytes) else content.encode())
+        file.flush()
+        return RunState(*imported_run([Path(file.name)], {}, load_rules(), load_suppressions([]))).report()
+
+
+def totals(report):
+    amounts = {kind: report.totals["host"].of(kind) for kind in KINDS}
+    return {kind: (amount.bytes, amount.blocks) for kind, amount in amounts.items() if amount.bytes}
+
+
+def results(report):
+    return report.model_dump(exclude={"run"})
