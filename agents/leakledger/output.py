@@ -1,14 +1,24 @@
-"""Writes a report as JSON to where `--json` says."""
+"""Writes a report to the terminal, and as JSON to where `--json` says."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from leakledger import terminal
 from leakledger.errors import UserError
 from leakledger_core.report import Report
 
 _STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 _DESCRIPTOR_FOLDERS = (Path("/dev/fd"), Path("/proc/self/fd"))
+
+
+def present(report: Report, json: Path | None) -> None:
+    """For a command whose stdout is its own. The text goes to stderr when the JSON takes stdout."""
+    if json:
+        write_json(report, json)
+    with suppress(BrokenPipeError):
+        terminal.show(report, sys.stderr if str(json) in ("-", "/dev/stdout", "/dev/fd/1") else sys.stdout)
 
 
 def write_json(report: Report, path: Path) -> None:

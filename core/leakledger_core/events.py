@@ -42,6 +42,7 @@ class RunEnd(Record):
     time: Time
     exit_code: int | None = Field(None, ge=0, le=255)
     signal: int | None = Field(None, ge=1, le=255)
+    processes: Count = Field(0, description="How many sent checkpoints, so that a missing one is noticed.")
 
 
 class Blamed(Record):

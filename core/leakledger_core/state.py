@@ -1,4 +1,4 @@
-"""Folds a run's events into its report. Neither their order nor a repeat changes the result."""
+"""Folds a run's events into its report. One sender's events may come in any order, and repeat."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -24,6 +24,7 @@ from leakledger_core.terms import KINDS, LOSSES, SPACES, Amount, Kind, Record, S
 
 NOT_STARTED = "The start of this run has not arrived."
 NOT_ENDED = "This run is still going, or its end has not arrived."
+PROCESSES_MISSING = "The results of some of this run's processes have not arrived."
 SITES_MISSING = "Some of this run's sites have not arrived, so their blocks are left out."
 
 
@@ -79,7 +80,7 @@ class RunState:
             fields |= self.start.model_dump(exclude={"type", "time"})
             fields["started"] = self.start.time.astimezone(UTC)
         if self.end:
-            fields |= self.end.model_dump(exclude={"type", "time"})
+            fields |= self.end.model_dump(exclude={"type", "time", "processes"})
             fields["ended"] = self.end.time.astimezone(UTC)
         return Run(id=self.id, **fields)
 
@@ -89,6 +90,8 @@ class RunState:
             gaps.add(NOT_STARTED)
         if not self.end:
             gaps.add(NOT_ENDED)
+        elif len(checkpoints) < self.end.processes:
+            gaps.add(PROCESSES_MISSING)
         if any(verdict.site not in self.sites for c in checkpoints for verdict in c.verdicts):
             gaps.add(SITES_MISSING)
         return tuple(sorted(gaps))

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from leakledger.commands import flush, import_, serve
+from leakledger.commands import flush, import_, run, scan, serve
 from leakledger.errors import UserError
 
 app = typer.Typer(
@@ -14,14 +14,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(scan.scan)
 app.command("import")(import_.import_)
 app.command()(serve.serve)
 app.command()(flush.flush)
-
-
-@app.callback()
-def _root() -> None:
-    pass
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""Reads the ledger that the native library keeps inside each audited process."""

@@ -1,0 +1,121 @@
+"""A ledger's file. It is read, not mapped, and checked: the workload can scribble on it or cut it short."""
+
+import fcntl
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakledger.ledger import layout
+from leakledger.ledger.layout import Block, Fact, Records, Table, has
+
+SUFFIX = ".ledger"
+
+
+class DamagedLedger(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A ledger at one moment. Record 0 of `sites` is unused."""
+
+    header: np.void
+    blocks: Records
+    numbers: NDArray[np.intp]  # each block's place in the ledger
+    sites: Records
+
+    @property
+    def facts(self) -> Fact:
+        return Fact(int(self.header["facts"]["flags"]))
+
+    @property
+    def pid(self) -> int:
+        return int(self.header["pid"])
+
+    @property
+    def executable(self) -> str:
+        return os.fsdecode(bytes(self.header["executable"]))
+
+    @property
+    def command(self) -> list[str]:
+        raw = self.header["command"][: self.header["command_bytes"]].tobytes()
+        return os.fsdecode(raw).removesuffix("\0").split("\0")
+
+
+class LedgerFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name.removesuffix(SUFFIX)
+        self.descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+    def remove(self) -> None:
+        os.close(self.descriptor)
+        self.path.unlink(missing_ok=True)
+
+    def in_use(self) -> bool:
+        """Whether the process image that made it still exists: its mapping holds a lock on the file."""
+        try:
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+        return False
+
+    def started(self) -> bool:
+        return any(os.pread(self.descriptor, 8, 0))
+
+    def header(self) -> np.void:
+        header: np.void = self._records(layout.HEADER, 1, 0)[0]
+        if header["magic"] != layout.LEDGER_MAGIC:
+            raise DamagedLedger
+        return header
+
+    def table(self, header: np.void, table: Table) -> Records:
+        record = layout.RECORDS[table]
+        each = layout.EXTENT_BYTES // record.itemsize
+        count = int(header["counts"][table])
+        extents = np.flatnonzero(header["extents"] == table).tolist()
+        if count > each * len(extents):
+            raise DamagedLedger
+        parts = [
+            self._records(
+                record, min(each, count - first), layout.HEADER_BYTES + extent * layout.EXTENT_BYTES
+            )
+            for first, extent in zip(range(0, count, each), extents, strict=False)
+        ]
+        return np.concatenate(parts) if parts else np.zeros(1, record)
+
+    def snapshot(self) -> Snapshot:
+        """Blocks are read first, so every site that they name exists by the time those are read."""
+        blocks = self.table(self.header(), Table.BLOCKS)
+        sites = self.table(self.header(), Table.SITES)
+        header = self.header()
+        numbers = np.flatnonzero(blocks["born"])
+        blocks = blocks[numbers]
+        _check(blocks, sites)
+        return Snapshot(header, blocks, numbers, sites)
+
+    def _records(self, record: np.dtype[np.void], count: int, offset: int) -> Records:
+        data = os.pread(self.descriptor, record.itemsize * count, offset)
+        if len(data) != record.itemsize * count:
+            raise DamagedLedger
+        return np.frombuffer(data, record)
+
+
+def _check(blocks: Records, sites: Records) -> None:
+    limit = 1 << 56
+    counters = ("allocations", "frees", "live_bytes", "peak_bytes", "bytes_at_peak", "lifetimes")
+    sound = (
+        (blocks["site"] < len(sites)).all()
+        and ((blocks["site"] == 0) == has(blocks, Block.HIDDEN)).all()
+        and (blocks["retains"] < len(sites)).all()
+        and (blocks["size"] < limit).all()
+        and (sites["space"] < len(layout.Space)).all()
+        and (sites["depth"] <= layout.MAX_DEPTH).all()
+        and all((sites[counter] < limit).all() for counter in counters)
+    )
+    if not sound:
+        raise DamagedLedger

@@ -1,0 +1,179 @@
+"""The auditor: follows the run's ledgers until the workload ends, and then reports."""
+
+import os
+import select
+import shutil
+import socket
+import sys
+import threading
+import time
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from leakledger import output, site_rules, terminal
+from leakledger.errors import UserError
+from leakledger.ledger.file import DamagedLedger
+from leakledger.masking import mask
+from leakledger.run import coverage, launch
+from leakledger.run.outbox import Outbox
+from leakledger.run.process import Process
+from leakledger.run.processes import Processes, Scans
+from leakledger.run.sites import Sites
+from leakledger.run.supervisor import WAIT_STATUS, Audit, say
+from leakledger.scan.judge import Judgement
+from leakledger_core.events import Event, Gap, RunEnd, RunStart
+from leakledger_core.gate import gate
+from leakledger_core.report import Report
+from leakledger_core.state import NOT_ENDED, RunState
+from leakledger_core.terms import MAX_NAME, storable
+
+_POLL_SECONDS = 0.25
+_LONGEST_BETWEEN_WATCHES = 10.0
+_SECONDS_FOR_STRAGGLERS = 1.0
+
+
+def main(audit: Audit) -> int:
+    """Returns the status that `--fail-on` asks for."""
+    plan = audit.plan
+    auditor = _Auditor(audit)
+    report = auditor.conclude(auditor.follow())
+    problem = auditor.outbox.finish()
+    status = gate(report, plan.fail_on, vendors=plan.fail_on_vendors) if plan.fail_on else 0
+    try:
+        if plan.json:
+            output.write_json(report, plan.json)
+    except UserError as error:
+        say(str(error))
+    with suppress(OSError):
+        if sys.stderr:
+            terminal.show(report, sys.stderr)
+            sys.stderr.flush()
+    if problem:
+        say(problem)
+    return status
+
+
+class _Auditor:
+    def __init__(self, audit: Audit) -> None:
+        self._audit = audit
+        self._rules = site_rules.load_rules()
+        self._suppressions = audit.plan.suppressions or site_rules.load_suppressions(())
+        self._processes = Processes(audit, Sites(self._rules, self._suppressions), self._answer_user)
+        self._recording = threading.Lock()
+        self.outbox = Outbox(uuid.uuid4().hex, audit.plan.upload)
+        start = RunStart(
+            time=datetime.fromtimestamp(audit.started, UTC),
+            source="run",
+            command=mask(audit.plan.command),
+            host=storable(socket.gethostname(), MAX_NAME),
+            labels=audit.plan.labels,
+        )
+        self.outbox.add([start])
+        threading.Thread(target=self._processes.serve, daemon=True).start()
+        with suppress(UserError):
+            self._add_gaps(coverage.program_gaps(launch.find_program(audit.plan.command[0])))
+
+    def follow(self) -> int | None:
+        """Returns the workload's wait status, or None if the supervisor was killed."""
+        watch = coverage.Watch(os.getppid())
+        poller = select.poll()
+        poller.register(self._audit.supervisor, select.POLLIN)
+        started = time.monotonic()
+        next_watch, next_checkpoint = started, started + self._audit.plan.checkpoint_seconds
+        self._send()
+        while not poller.poll(_POLL_SECONDS * 1000):
+            running = self._close_ended()
+            if (now := time.monotonic()) >= next_watch:
+                self._add_gaps(watch.gaps({process.pid for process in running}))
+                next_watch = now + min((now - started) / 10, _LONGEST_BETWEEN_WATCHES)
+            if now >= next_checkpoint:
+                for process in running:
+                    self._record(process, ended=False)
+                self._send()
+                next_checkpoint = time.monotonic() + self._audit.plan.checkpoint_seconds
+        with suppress(OSError):
+            if message := self._audit.supervisor.recv(WAIT_STATUS.size):
+                return int(WAIT_STATUS.unpack(message)[0])
+        return None
+
+    def conclude(self, status: int | None) -> Report:
+        ended = datetime.now(UTC)
+        # Workers often exit just after the process that started them.
+        deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
+        while (running := self._close_ended()) and status is not None:
+            if time.monotonic() > deadline and not any(process.busy.locked() for process in running):
+                break
+            time.sleep(0.01)
+        for process in running:
+            self._record(process, ended=False)
+        with self._recording:
+            self.outbox.add(self._last_events(status))
+            processes = len(self.outbox.state.checkpoints)
+            self.outbox.add([RunEnd(time=ended, processes=processes, **_ending(status))])
+            return self.outbox.state.report()
+
+    def _last_events(self, status: int | None) -> list[Event]:
+        events: list[Event] = []
+        if not any(checkpoint.usage for checkpoint in self.outbox.state.checkpoints.values()):
+            events.append(Gap(message=coverage.NOTHING_SEEN))
+        if self._audit.plan.valgrind:
+            from leakledger import memcheck
+
+            events += memcheck.events(self._audit.folder, self._rules, self._suppressions)
+        if status is None:
+            events.append(Gap(message="leakledger was killed before the command had ended."))
+            shutil.rmtree(self._audit.folder, ignore_errors=True)
+        return events
+
+    def _close_ended(self) -> list[Process]:
+        """Records the processes that have ended, and returns the rest."""
+        running = []
+        for process in self._processes.current():
+            if process.has_ended() and process.busy.acquire(blocking=False):
+                self._record(process, ended=True)
+                self._processes.close(process)
+                process.busy.release()
+            else:
+                running.append(process)
+                with suppress(DamagedLedger):
+                    process.open_modules()
+        return running
+
+    def _record(self, process: Process, *, ended: bool, fresh: Judgement | None = None) -> list[Event]:
+        with self._recording:
+            sites, checkpoint = process.checkpoint(ended=ended, fresh=fresh)
+            events: list[Event] = [*sites, checkpoint]
+            if not fresh and (checkpoint.usage or checkpoint.gaps or checkpoint.number > 1):
+                self.outbox.add(events)
+            return events
+
+    def _answer_user(self, scans: Scans) -> bytes:
+        state = RunState(self.outbox.state.id)
+        state.start = self.outbox.state.start
+        for process, judgement in scans:
+            with process.busy:
+                for event in [] if process.closed else self._record(process, ended=False, fresh=judgement):
+                    state.apply(event)
+        report = state.report()
+        gaps = [gap for gap in report.gaps if gap != NOT_ENDED]
+        gaps += [] if report.sites else ["No GPU allocation of this process has been observed so far."]
+        return (
+            report.model_copy(update={"gaps": tuple(gaps), "complete": not gaps}).model_dump_json().encode()
+        )
+
+    def _add_gaps(self, gaps: list[str]) -> None:
+        with self._recording:
+            self.outbox.add(Gap(message=gap) for gap in gaps if gap not in self.outbox.state.gaps)
+
+    def _send(self) -> None:
+        with self._recording:
+            self.outbox.send()
+
+
+def _ending(status: int | None) -> dict[str, int]:
+    if status is None:
+        return {}
+    return (
+        {"signal": os.WTERMSIG(status)} if os.WIFSIGNALED(status) else {"exit_code": os.WEXITSTATUS(status)}
+    )

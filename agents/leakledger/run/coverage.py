@@ -1,0 +1,70 @@
+"""Looks for what the audit cannot see, so that silence is not taken for health."""
+
+import os
+import re
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+from leakledger import libraries
+from leakledger_core.terms import storable
+
+NOTHING_SEEN = (
+    "No GPU allocation was observed. If the command only starts the job somewhere else, as `docker run` "
+    "and `ssh` do, run leakledger there."
+)
+
+_IN_USE = re.compile(
+    rb"/dev/(nvidia-uvm|kfd)$|/(libpocl|libnvidia-opencl|libamdocl|libigdrcl)[^/\n]*$", re.MULTILINE
+)
+_SECONDS_TO_MAKE_A_LEDGER = 2.0
+
+
+def program_gaps(program: str) -> list[str]:
+    """What is wrong with the command itself."""
+    with suppress(OSError, ELFError), open(program, "rb") as file:
+        elf = ELFFile(file)
+        name = storable(os.path.basename(program))
+        if elf.elfclass == 32:
+            return [f"{name} is a 32-bit program, which cannot be audited."]
+        if os.stat(program).st_mode & 0o6000 and os.stat(program).st_uid != os.getuid():
+            return [f"{name} is a set-user-ID or set-group-ID program, which cannot be audited."]
+        if next(elf.iter_segments("PT_INTERP"), None) is None and not name.startswith("ld"):
+            return [f"{name} is statically linked, so its own calls cannot be intercepted."]
+    return []
+
+
+def descendants(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).children(recursive=True)
+    return []
+
+
+class Watch:
+    """Finds descendants that use a GPU and have no ledger, as when a wrapper has cleared the environment."""
+
+    def __init__(self, supervisor: int) -> None:
+        self._supervisor = supervisor
+        self._suspected: dict[int, float] = {}
+
+    def gaps(self, audited: Collection[int]) -> list[str]:
+        found = []
+        for process in descendants(self._supervisor):
+            if process.pid in audited or process.pid == os.getpid():
+                continue
+            with suppress(OSError, psutil.Error):
+                maps = Path(f"/proc/{process.pid}/maps").read_bytes()
+                if not _IN_USE.search(maps):
+                    continue
+                name = storable(process.name())
+                since = self._suspected.setdefault(process.pid, time.monotonic())
+                if os.fsencode(libraries.PRELOADED.name) not in maps:
+                    found.append(f"{name} used a GPU without the auditing library; was LD_PRELOAD cleared?")
+                elif time.monotonic() > since + _SECONDS_TO_MAKE_A_LEDGER:
+                    found.append(f"{name} used a GPU, and none of its calls reached this audit.")
+        return found

@@ -1,0 +1,134 @@
+"""The supervisor's side of holding a process's threads for a scan."""
+
+import marshal
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakledger.run import ptrace
+from leakledger.run.held import HOLD_REQUEST, RELEASE, Refused, Thread
+
+_STOP_PATIENCE = 2.0
+_TRANSFER_PATIENCE = 1.0
+
+
+@dataclass
+class _Hold:
+    threads: set[int]
+    deadline: float
+
+
+class Holds:
+    """`reap` collects every pending wait status, and passes each to `on_status`."""
+
+    def __init__(self, reap: Callable[[], None]) -> None:
+        self._reap = reap
+        self.channels: dict[socket.socket, _Hold] = {}
+        self._wanted: set[int] = set()
+        self._stopped: dict[int, tuple[Thread, int]] = {}
+
+    def on_status(self, thread: int, status: int) -> None:
+        if not os.WIFSTOPPED(status):
+            self._wanted.discard(thread)
+            self._stopped.pop(thread, None)
+            return
+        signal = 0
+        with suppress(OSError):
+            _, signal = self._stopped[thread] = ptrace.on_stop(thread, status)
+        # A thread in an uninterruptible wait stops only after its hold has been given up.
+        if thread not in self._wanted or thread not in self._stopped:
+            self._stopped.pop(thread, None)
+            ptrace.detach(thread, signal)
+
+    def begin(self, request: bytes, channel: socket.socket) -> None:
+        pid, seconds = HOLD_REQUEST.unpack(request)
+        hold = self.channels[channel] = _Hold(set(), time.monotonic() + seconds)
+        channel.settimeout(_STOP_PATIENCE)
+        try:
+            threads = self._stop_all(pid, hold)
+            with open(f"/proc/{threads[0].id}/mem", "rb", buffering=0) as memory:
+                socket.send_fds(channel, [b"m"], [memory.fileno()])
+            channel.sendall(marshal.dumps([tuple(thread) for thread in threads]))
+        except (OSError, Refused) as error:
+            denied = "tracing it was not permitted (is it under a debugger, non-dumpable or another user's?)"
+            reason = denied if isinstance(error, PermissionError) else str(error)
+            with suppress(OSError):
+                channel.sendall(b"-" + marshal.dumps(reason))
+            self._end(channel)
+
+    def on_readable(self, channel: socket.socket) -> None:
+        with suppress(OSError):
+            if channel.recv(1) == RELEASE and self.channels[channel].threads <= self._stopped.keys():
+                channel.send(RELEASE)
+        self._end(channel)
+
+    def expire(self) -> float | None:
+        """Ends the holds whose time is up, and returns the next deadline."""
+        for channel, hold in list(self.channels.items()):
+            if hold.deadline <= time.monotonic():
+                self._end(channel)
+        return min((hold.deadline for hold in self.channels.values()), default=None)
+
+    def _stop_all(self, pid: int, hold: _Hold) -> list[Thread]:
+        """Until a round finds no new thread, since a running one can start others."""
+        _wait_until(
+            lambda: not any(map(ptrace.mid_transfer, _threads_of(pid))),
+            _TRANSFER_PATIENCE,
+            "a thread was in the middle of a write that stopping it would have cut short",
+        )
+        seen: set[int] = set()
+        while new := _threads_of(pid) - seen:
+            seen |= new
+            for thread in new:
+                if _seize(thread):
+                    hold.threads.add(thread)
+                    self._wanted.add(thread)
+            _wait_until(lambda: self._all_stopped(hold), _STOP_PATIENCE, "a thread did not stop")
+        hold.threads &= self._stopped.keys()
+        if not hold.threads:
+            raise Refused("it ended before the scan")
+        return [self._stopped[thread][0] for thread in sorted(hold.threads)]
+
+    def _all_stopped(self, hold: _Hold) -> bool:
+        self._reap()
+        return hold.threads & self._wanted <= self._stopped.keys()
+
+    def _end(self, channel: socket.socket) -> None:
+        for thread in self.channels.pop(channel).threads:
+            self._wanted.discard(thread)
+            if stopped := self._stopped.pop(thread, None):
+                ptrace.detach(thread, stopped[1])
+        channel.close()
+
+
+def _threads_of(pid: int) -> set[int]:
+    try:
+        return set(map(int, os.listdir(f"/proc/{pid}/task")))
+    except (FileNotFoundError, ProcessLookupError):
+        return set()
+
+
+def _seize(thread: int) -> bool:
+    """False for a thread that has ended, which includes a main thread that waits for the others."""
+    try:
+        ptrace.seize(thread)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{thread}/stat").read_bytes().rpartition(b")")[2].split()[0] not in (b"Z", b"X"):
+                raise
+        return False
+    return True
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float, reason: str) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Refused(reason)
+        time.sleep(0.0005)

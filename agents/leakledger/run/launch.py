@@ -1,0 +1,125 @@
+"""Starts the workload as a shell would have, with the library preloaded."""
+
+import errno
+import os
+import re
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from leakledger import libraries
+from leakledger.errors import UserError
+from leakledger.home import private_folder
+from leakledger.run.plan import Plan
+
+NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126
+LONGEST_FOLDER = 95  # the library's FOLDER_BYTES, which a socket's address limits
+
+_SHARED_MEMORY = "/dev/shm"
+_ROOM_TO_SPARE = 256 << 20  # a container's small /dev/shm is left to the workload
+_GRACE_SECONDS = 10  # beyond the scan's budget, before the workload stops waiting
+_LIST_SEPARATORS = re.compile(rb"[ :]")
+
+
+def make_folder() -> Path:
+    """The run's private folder for ledgers and its socket."""
+    roomy = os.access(_SHARED_MEMORY, os.W_OK) and shutil.disk_usage(_SHARED_MEMORY).free > _ROOM_TO_SPARE
+    short = len(os.fsencode(tempfile.gettempdir())) < LONGEST_FOLDER - 24
+    return Path(
+        tempfile.mkdtemp(prefix="leakledger-", dir=_SHARED_MEMORY if roomy else None if short else "/tmp")
+    )
+
+
+def find_program(name: str) -> str:
+    if found := shutil.which(name):
+        return found
+    if "/" in name and os.path.exists(name):
+        raise UserError(f"cannot run {name!r}: it is not an executable file", NOT_EXECUTABLE_STATUS)
+    raise UserError(f"cannot run {name!r}: no such command; check its name and PATH", NOT_FOUND_STATUS)
+
+
+def is_32_bit(program: str) -> bool:
+    """Its loader would complain on stderr of a library that it cannot load."""
+    try:
+        with open(program, "rb") as file:
+            return file.read(5) == b"\x7fELF\x01"
+    except OSError:
+        return False
+
+
+def original_environment() -> dict[bytes, bytes]:
+    """As this process was given it. Python's own start-up may have changed the locale since."""
+    pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
+    return {name: value for name, _, value in pairs if name}
+
+
+def audited_environment(plan: Plan, folder: Path) -> dict[bytes, bytes]:
+    environment = original_environment()
+    # Ours goes first, so that it sees each free before an allocator that the user preloads.
+    others = [
+        entry
+        for entry in _LIST_SEPARATORS.split(environment.get(b"LD_PRELOAD", b""))
+        if entry and not entry.endswith(os.fsencode(libraries.PRELOADED.name))
+    ]
+    sanitizer = [b"verify_asan_link_order=0", environment.get(b"ASAN_OPTIONS", b"")]
+    return environment | {
+        b"LD_PRELOAD": b":".join([_preloadable(), *others]),
+        b"ASAN_OPTIONS": b":".join(filter(None, sanitizer)),
+        b"LEAKLEDGER_RUN": os.fsencode(folder),
+        b"LEAKLEDGER_PATIENCE_MS": b"%d" % ((plan.scan_budget + _GRACE_SECONDS) * 1000),
+    }
+
+
+def _preloadable() -> bytes:
+    """LD_PRELOAD cannot quote a space or a colon. A link has to outlast the run, as the workload's daemons may."""
+    path = libraries.PRELOADED.resolve(strict=True)
+    if _LIST_SEPARATORS.search(os.fsencode(path)):
+        link = private_folder("lib", f"{path.stat().st_ino:x}") / path.name
+        if _LIST_SEPARATORS.search(os.fsencode(link)):
+            raise OSError(errno.EINVAL, "set LEAKLEDGER_HOME to a path without spaces or colons")
+        staged = link.with_suffix(f".{os.getpid()}")
+        staged.symlink_to(path)
+        path = staged.replace(link)
+    return os.fsencode(path)
+
+
+def spawn(
+    command: list[str], environment: dict[bytes, bytes], mask: Iterable[int], ignore_children: bool
+) -> int:
+    """Open descriptors and signal dispositions pass through, apart from the two that Python changed."""
+    program = find_program(command[0])
+    failure, report = os.pipe()
+    if pid := os.fork():
+        os.close(report)
+        with open(failure, "rb") as pipe:
+            code = pipe.read()
+        if code:
+            os.waitpid(pid, 0)
+            status = NOT_FOUND_STATUS if code[0] == errno.ENOENT else NOT_EXECUTABLE_STATUS
+            cause = "its interpreter is missing" if code[0] == errno.ENOENT else os.strerror(code[0])
+            raise UserError(f"cannot run {command[0]!r}: {cause}", status)
+        return pid
+    try:
+        for number in signal.SIGPIPE, signal.SIGXFSZ:
+            signal.signal(number, signal.SIG_DFL)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if ignore_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        _execute(program, command, environment)
+    except OSError as error:
+        os.write(report, bytes([error.errno or errno.EINVAL]))
+    finally:
+        os._exit(NOT_EXECUTABLE_STATUS)
+
+
+def _execute(program: str, command: list[str], environment: dict[bytes, bytes]) -> None:
+    try:
+        os.execve(program, command, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        os.execve("/bin/sh", ["sh", program, *command[1:]], environment)

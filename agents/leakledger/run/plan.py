@@ -1,0 +1,29 @@
+"""What the user asked `run` for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from leakledger_core.suppressions import Suppressions
+
+DEFAULT_SCAN_BUDGET = 30.0
+DEFAULT_CHECKPOINT_SECONDS = 60.0
+
+# The supervisor needs these too, and imports nothing that it can do without.
+INCOMPLETE_STATUS = 24
+SOCKET = "socket"
+
+
+@dataclass(frozen=True)
+class Plan:
+    command: list[str]
+    valgrind: bool = False
+    json: Path | None = None
+    fail_on: Literal["definite", "possible"] | None = None
+    fail_on_vendors: bool = False
+    upload: bool = True
+    labels: dict[str, str] = field(default_factory=dict)
+    suppressions: "Suppressions | None" = None
+    scan_budget: float = DEFAULT_SCAN_BUDGET
+    checkpoint_seconds: float = DEFAULT_CHECKPOINT_SECONDS

@@ -1,0 +1,90 @@
+"""The run's audited processes, found by their ledgers, and the scans that they and the user ask for."""
+
+import os
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from leakledger.ledger.file import SUFFIX, DamagedLedger, LedgerFile
+from leakledger.ledger.layout import REQUEST, Occasion
+from leakledger.run import coverage
+from leakledger.run.held import hold
+from leakledger.run.process import Process
+from leakledger.run.sites import Sites
+from leakledger.run.supervisor import Audit
+from leakledger.scan.judge import Judgement, Question
+from leakledger.scan.threads import Asker
+
+Scans = list[tuple[Process, Judgement]]
+
+_CREDENTIALS = struct.Struct("iII")
+_LEDGER_NAME = "[0-9]*-*" + SUFFIX
+
+
+class Processes:
+    def __init__(self, audit: Audit, sites: Sites, answer_user: Callable[[Scans], bytes]) -> None:
+        self._audit = audit
+        self._sites = sites
+        self._answer_user = answer_user
+        self._by_name: dict[str, Process] = {}
+        self._lock = threading.Lock()
+
+    def current(self) -> list[Process]:
+        with self._lock:
+            for path in self._audit.folder.glob(_LEDGER_NAME):
+                if path.name not in self._by_name:
+                    with suppress(OSError, ValueError):
+                        self._by_name[path.name] = Process(LedgerFile(path), self._sites)
+            return list(self._by_name.values())
+
+    def close(self, process: Process) -> None:
+        """Call with its `busy` held."""
+        with self._lock:
+            process.closed = True
+            process.ledger.remove()
+            del self._by_name[process.ledger.path.name]
+
+    def serve(self) -> None:
+        """Each request has a thread, since all the ranks of a job exit at once."""
+        while True:
+            with suppress(OSError, RuntimeError):
+                connection, _ = self._audit.listener.accept()
+                threading.Thread(target=self._answer, args=[connection], daemon=True).start()
+
+    def _answer(self, connection: socket.socket) -> None:
+        """Closing the connection lets the workload go on, whatever has happened."""
+        with connection, suppress(OSError, DamagedLedger):
+            data = connection.recv(REQUEST.itemsize, socket.MSG_WAITALL)
+            if len(data) != REQUEST.itemsize:
+                return
+            request = np.frombuffer(data, REQUEST)[0]
+            if request["occasion"] == Occasion.USER:
+                connection.sendall(self._answer_user(self._scan_running(int(request["thread"]))))
+                return
+            pid, _, _ = _CREDENTIALS.unpack(
+                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            )
+            asker = Asker(int(request["thread"]), int(request["stack"]), request["registers"].tobytes())
+            question = Question(Occasion(int(request["occasion"])), asker, int(request["context"]))
+            for process in self.current():
+                if process.ledger.name == os.fsdecode(request["ledger"]):
+                    self._scan(process, pid, question)
+
+    def _scan_running(self, pid: int) -> Scans:
+        family = {pid, *(descendant.pid for descendant in coverage.descendants(pid))}
+        chosen = [process for process in self.current() if process.pid in family]
+        scans = [(process, self._scan(process, process.pid, Question(Occasion.USER))) for process in chosen]
+        return [(process, judgement) for process, judgement in scans if judgement]
+
+    def _scan(self, process: Process, pid: int, question: Question) -> Judgement | None:
+        with process.busy:
+            if process.closed or not process.ledger.in_use():
+                return None
+            return process.scan(
+                partial(hold, self._audit.supervisor, pid), question, self._audit.plan.scan_budget
+            )

@@ -1,0 +1,96 @@
+"""A ledger's blocks as nodes of the graph, with the references that hold between them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakledger.ledger.file import Snapshot
+from leakledger.ledger.layout import ADDRESS_BITS, Block, Records, Type, has
+from leakledger.scan.budget import Undecided
+from leakledger.scan.heaps import Heaps
+from leakledger.scan.memory import Memory
+from leakledger.scan.native import MAX_LAYERS, Graph
+from leakledger.scan.spans import ROOT, Addresses, holding, of_ranges, spans
+
+# A smaller handle is an ordinary number, which memory is full of.
+_SMALLEST_ADDRESS = 1 << 16
+
+
+class BlockNodes:
+    """The blocks that still exist, in the order of their nodes."""
+
+    def __init__(self, snapshot: Snapshot, first_node: int) -> None:
+        present = ~has(snapshot.blocks, Block.ORPHANED)
+        blocks, numbers = snapshot.blocks[present], snapshot.numbers[present]
+        starts = blocks["address"]
+        ends = starts + np.where(has(blocks, Block.RANGE), blocks["size"], np.uint64(0))
+        findable = (starts >= _SMALLEST_ADDRESS) & (starts >> ADDRESS_BITS == 0)
+        findable &= (blocks["type"] != Type.HOLD) & ~has(blocks, Block.ROOT)
+        layers = _disjoint_layers(starts, ends, np.flatnonzero(findable))
+        order = np.concatenate([*layers, np.flatnonzero(~findable)])
+        self.layers = [(starts[layer], ends[layer]) for layer in layers]
+        self.records: Records = blocks[order]
+        self.numbers = numbers[order]
+        self.nodes = np.arange(first_node, first_node + len(order))
+        self.reported = ~has(self.records, Block.HIDDEN)
+        self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])
+        self.copyable = has(self.records, Block.CONTENTS) & (self.records["size"] >= 8)
+
+    def link(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
+        records = self.records
+        rooted, holds = has(records, Block.ROOT), records["type"] == Type.HOLD
+        graph.link(ROOT, self.nodes[rooted | holds])
+        # The API gives back a block's parent and its context.
+        words = np.stack([np.where(holds, records["address"], records["parent"]), records["context"]], axis=1)
+        words[rooted] = 0
+        offsets = 16 * np.arange(len(records))
+        graph.search_bytes(words.tobytes(), spans(offsets, offsets + 16, self.nodes))
+        self._link_virtual_memory(graph)
+        self._link_registered(graph, memory, heaps)
+
+    def mapped_for_host(self) -> Records:
+        """A driver's memory that the program is using as its own."""
+        mapped = self.records[has(self.records, Block.HOST) & ~self.reported]
+        return of_ranges((int(m["address"]), int(m["address"]) + int(m["size"])) for m in mapped)
+
+    def _of_type(self, kind: Type) -> NDArray[np.intp]:
+        chosen = np.flatnonzero(self.records["type"] == kind)
+        return chosen[np.argsort(self.records["address"][chosen])]
+
+    def _link_virtual_memory(self, graph: Graph) -> None:
+        """A mapping, the range that it lies in and its physical memory each lead to the others."""
+        address, size = self.records["address"], self.records["size"]
+        mappings = self._of_type(Type.CUDA_MAPPING)
+        ranges, physical = self._of_type(Type.CUDA_RESERVATION), self._of_type(Type.CUDA_PHYSICAL)
+        in_range = holding(address[ranges], address[ranges] + size[ranges], address[mappings])
+        backed_by = holding(address[physical], address[physical] + 1, self.records["parent"][mappings])
+        for owners, index in (ranges, in_range), (physical, backed_by):
+            ones, others = self.nodes[mappings[index >= 0]], self.nodes[owners[index[index >= 0]]]
+            graph.link(ones, others)
+            graph.link(others, ones)
+        # Imported and multicast memory has no size of ours, and reading it can fault.
+        self.copyable[mappings] = np.append(size[physical], np.uint64(0))[backed_by] > 0
+
+    def _link_registered(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
+        """The program needs no pointer to memory that it registered, if it can reach what that is a part of."""
+        registered = np.flatnonzero(has(self.records, Block.HOST) & self.reported)
+        addresses, nodes = self.records["address"][registered], self.nodes[registered]
+        chunk = holding(heaps.starts, heaps.ends, addresses)
+        graph.link(1 + chunk[chunk >= 0], nodes[chunk >= 0])
+        extents = of_ranges(heaps.extents)
+        in_heap = holding(extents["start"], extents["end"], addresses) >= 0
+        mapped = np.array([memory.mapping_at(address) is not None for address in addresses.tolist()], bool)
+        graph.link(ROOT, nodes[mapped & ~in_heap])
+
+
+def _disjoint_layers(starts: Addresses, ends: Addresses, members: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """A mapping lies within a reservation, and a mapped buffer may be mapped twice."""
+    left = members[np.argsort(starts[members], kind="stable")]
+    layers = []
+    while len(left):
+        if len(layers) == MAX_LAYERS - 1:
+            raise Undecided("too many of its blocks overlap")
+        taken_to = np.maximum.accumulate(np.maximum(ends[left], starts[left] + 1))
+        fits = np.append(True, starts[left][1:] >= taken_to[:-1])
+        layers.append(left[fits])
+        left = left[~fits]
+    return layers

@@ -1,0 +1,204 @@
+"""A whole scan: host memory, then device memory while a candidate remains, then a verdict for each block."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakledger.ledger.file import LedgerFile
+from leakledger.ledger.layout import Fact, Occasion, Type
+from leakledger.run.held import Held, Refused
+from leakledger.scan.budget import Budget, Undecided
+from leakledger.scan.device import Copier
+from leakledger.scan.host import Survey, survey_host
+from leakledger.scan.memory import Memory
+from leakledger.scan.native import INTERIOR, Bytes
+from leakledger.scan.spans import ROOT, Addresses
+from leakledger.scan.threads import Asker, may_be_in_malloc
+
+YOUNG_SECONDS = 2.0
+SECOND_LOOK_SECONDS = 0.5
+_HOLD_TRIES = 5
+_SECONDS_FOR_LOST_CONTENTS = 2.0
+
+Holder = Callable[[float], AbstractContextManager[Held]]
+
+
+class Outcome(IntEnum):
+    LIVE = 0
+    REACHABLE = 1
+    INTERIOR = 2
+    UNFREED = 3
+    INDIRECT = 4
+    DEFINITE = 5
+
+
+@dataclass(frozen=True)
+class Question:
+    occasion: Occasion
+    asker: Asker | None = None
+    context: int = 0
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Blocks are known by the time of their birth. `doubt` says why some have no verdict."""
+
+    born: Addresses = field(default_factory=lambda: np.empty(0, np.uint64))
+    outcomes: Bytes = field(default_factory=lambda: np.empty(0, np.uint8))
+    doubt: str | None = None
+
+
+def judge(ledger: LedgerFile, hold: Holder, question: Question, seconds: float) -> Judgement:
+    try:
+        with ExitStack() as resources:
+            return _Scan(ledger, hold, question, Budget(seconds), resources).run()
+    except (Undecided, Refused, OSError, MemoryError) as error:
+        return Judgement(doubt=_explain(error))
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"its memory could not be read ({error.strerror})"
+    return "there was not enough memory" if isinstance(error, MemoryError) else str(error)
+
+
+class _Scan:
+    def __init__(
+        self, ledger: LedgerFile, hold: Holder, question: Question, budget: Budget, resources: ExitStack
+    ) -> None:
+        self._ledger = ledger
+        self._hold = hold
+        self._question = question
+        self._budget = budget
+        self._resources = resources
+        self._running = question.occasion == Occasion.USER
+        self._judged_before = time.monotonic_ns() - (int(YOUNG_SECONDS * 1e9) if self._running else 0)
+        self._searched = np.empty(0, np.uint64)
+        self._copier: Copier | None = None
+
+    def run(self) -> Judgement:
+        survey = self._look()
+        doubt = _reason_to_doubt(survey.facts)
+        try:
+            if not doubt:
+                survey = self._search_until_sure(survey)
+        except (Undecided, Refused, OSError) as error:
+            doubt = _explain(error)
+        return self._verdicts(survey, doubt)
+
+    @contextmanager
+    def _held(self) -> Iterator[tuple[Held, Memory]]:
+        for tries_left in reversed(range(_HOLD_TRIES)):
+            with self._hold(self._budget.left()) as held:
+                memory = Memory(held.threads[0].id, held.memory, self._budget)
+                if not tries_left or not may_be_in_malloc(memory, held.threads):
+                    yield held, memory
+                    return
+            time.sleep(0.002)
+
+    def _look(self) -> Survey:
+        with self._held() as (held, memory):
+            if not self._ledger.in_use():
+                raise Undecided("it ended before the scan")
+            if not self._copier:
+                self._copier = Copier(
+                    self._ledger, held.memory, running=self._question.occasion != Occasion.EXIT
+                )
+                self._resources.callback(self._copier.close)
+            asker = self._question.asker
+            return survey_host(memory, held.threads, self._ledger.snapshot(), asker)
+
+    def _search_until_sure(self, first: Survey) -> Survey:
+        """Threads run on during the copies, and may move a pointer from where we will look to where we have
+        looked. So what still seems lost has to be absent from a second look at the host too."""
+        if not self._search_device(first):
+            return first
+        assert self._copier
+        if not self._running and not (self._copier.used and first.other_program_threads):
+            return first
+        if self._running:
+            time.sleep(SECOND_LOOK_SECONDS)
+        second = self._look()
+        outcomes = self._marks(first)[first.blocks.nodes]
+        born = first.blocks.records["born"]
+        for outcome, interior in (Outcome.REACHABLE, 0), (Outcome.INTERIOR, INTERIOR):
+            again = np.isin(second.blocks.records["born"], born[outcomes == outcome])
+            second.graph.link(ROOT, second.blocks.nodes[again] | interior)
+        self._search_device(second)
+        return second
+
+    def _search_device(self, survey: Survey) -> bool:
+        """Searches the blocks that can be reached, for as long as one that could be lost cannot. True if one is left."""
+        assert self._copier
+        blocks, graph = survey.blocks, survey.graph
+        marks = self._marks(survey)
+        candidates = blocks.nodes[self._asked_about(survey)]
+        while not marks[candidates].all():
+            unsearched = ~np.isin(blocks.records["born"], self._searched)
+            chosen = np.flatnonzero(blocks.copyable & unsearched & (marks[blocks.nodes] != 0))
+            if not len(chosen):
+                return True
+            for members in self._copier.search(graph, blocks, chosen, self._budget):
+                graph.mark(marks, blocks.nodes[members], Outcome.REACHABLE, interior=True)
+                if marks[candidates].all():
+                    return False
+            self._searched = np.append(self._searched, blocks.records["born"][chosen])
+        return False
+
+    def _asked_about(self, survey: Survey) -> NDArray[np.bool_]:
+        records = survey.blocks.records
+        asked = survey.blocks.reported & (records["born"] < self._judged_before)
+        if self._question.occasion == Occasion.CONTEXT:
+            asked &= records["context"] == self._question.context
+        return np.asarray(asked)
+
+    def _marks(self, survey: Survey) -> Bytes:
+        graph, blocks = survey.graph, survey.blocks
+        marks = graph.no_marks()
+        graph.mark(marks, [ROOT], Outcome.REACHABLE, interior=False)
+        graph.mark(marks, np.flatnonzero(marks), Outcome.INTERIOR, interior=True)
+        young = blocks.records["born"] >= self._judged_before
+        graph.mark(marks, blocks.nodes[blocks.unprovable | young], Outcome.UNFREED, interior=True)
+        return marks
+
+    def _verdicts(self, survey: Survey, doubt: str | None) -> Judgement:
+        blocks, asked = survey.blocks, self._asked_about(survey)
+        marks = self._marks(survey)
+        lost = np.flatnonzero(asked & (marks[blocks.nodes] == 0))
+        if doubt:
+            marks[blocks.nodes[lost]] = Outcome.UNFREED
+        else:
+            self._split_lost(survey, marks, lost)
+        outcomes = marks[blocks.nodes[asked]]
+        doubt = doubt if len(lost) else None
+        if Fact.BLIND in survey.facts and (outcomes < Outcome.UNFREED).any():
+            outcomes[outcomes < Outcome.UNFREED] = Outcome.UNFREED
+            doubt = "its allocator hides which memory is the driver's, so every block looks referenced"
+        return Judgement(blocks.records["born"][asked], outcomes, doubt)
+
+    def _split_lost(self, survey: Survey, marks: Bytes, lost: NDArray[np.intp]) -> None:
+        """All are lost either way, so their contents get only a little time."""
+        assert self._copier
+        blocks = survey.blocks
+        if len(lost) > 1:
+            with suppress(Undecided, OSError):
+                budget = Budget(min(_SECONDS_FOR_LOST_CONTENTS, self._budget.left()))
+                for _ in self._copier.search(survey.graph, blocks, lost[blocks.copyable[lost]], budget):
+                    pass
+        # Of a cycle, the block with memory of its own leads: physical memory before its reservation.
+        records = blocks.records[lost]
+        order = np.lexsort((records["born"], records["type"] == Type.CUDA_RESERVATION))
+        survey.graph.find_leaders(marks, blocks.nodes[lost[order]], Outcome.DEFINITE, Outcome.INDIRECT)
+
+
+def _reason_to_doubt(facts: Fact) -> str | None:
+    if Fact.FULL in facts:
+        return "blocks that did not fit in its ledger may hold pointers"
+    if Fact.PYTHON_GONE in facts:
+        return "Python had already cleared its modules"
+    return None

@@ -1,0 +1,120 @@
+"""Another process's memory: its mappings, the pages that it has touched, and their bytes."""
+
+import bisect
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from leakledger.scan.budget import Budget, Undecided
+from leakledger.scan.native import Bytes
+from leakledger.scan.spans import Addresses, runs
+
+PAGE = 4096
+LARGEST_MAPPING = 1 << 40
+
+_PAGES_AT_ONCE = 1 << 18
+_PRESENT, _SWAPPED, _FILE, _GUARD = (np.uint64(1 << bit) for bit in (63, 62, 61, 58))
+_SMAPS_ENTRY = re.compile(
+    r"^(?P<start>[0-9a-f]+)-(?P<end>[0-9a-f]+) (?P<access>\S+) \S+ \S+ \S+ *(?P<path>[^\n]*)\n"
+    r"(?P<counts>(?:\w+: +\d[^\n]*\n)*)VmFlags:(?P<flags>[^\n]*)",
+    re.MULTILINE,
+)
+_USED = re.compile(r"^(Rss|Anonymous|Swap|Shared_Hugetlb|Private_Hugetlb): +[1-9]", re.MULTILINE)
+_DEVICE = re.compile(r"/dev/(?!zero|shm/|hugepages/)|anon_inode:|/dmabuf")
+
+
+@dataclass(frozen=True)
+class Mapping:
+    start: int
+    end: int
+    access: str
+    path: str
+    flags: frozenset[str]
+    used: frozenset[str]  # the counters of smaps that are above zero
+
+    @property
+    def shared(self) -> bool:
+        return self.access[3] == "s"
+
+    @property
+    def anonymous(self) -> bool:
+        return not self.shared and (not self.path or self.path.startswith("[anon:"))
+
+    @property
+    def searchable(self) -> bool:
+        """Whether the process can have stored something here. A device's pages are never read."""
+        if self.flags & {"io", "pf"} or _DEVICE.match(self.path):
+            return False
+        return bool(self.used and "mw" in self.flags) if self.shared else bool(self.used - {"Rss"})
+
+
+class Memory:
+    """`descriptor` is the process's open `mem` file, and `thread` one of its threads that is alive."""
+
+    def __init__(self, thread: int, descriptor: int, budget: Budget) -> None:
+        self.folder = Path("/proc", str(thread))
+        self.budget = budget
+        self._descriptor = descriptor
+        text = os.fsdecode((self.folder / "smaps").read_bytes())
+        self.mappings = [
+            Mapping(
+                int(entry["start"], 16),
+                int(entry["end"], 16),
+                entry["access"],
+                entry["path"],
+                frozenset(entry["flags"].split()),
+                frozenset(_USED.findall(entry["counts"])),
+            )
+            for entry in _SMAPS_ENTRY.finditer(text)
+        ]
+        if not self.mappings or len(self.mappings) != text.count("\nVmFlags:"):
+            raise Undecided("its list of mappings could not be read")
+        self._starts = [mapping.start for mapping in self.mappings]
+
+    def mapping_at(self, address: int) -> Mapping | None:
+        mapping = self.mappings[bisect.bisect_right(self._starts, address) - 1]
+        return mapping if mapping.start <= address < mapping.end else None
+
+    def read(self, address: int, size: int) -> bytes:
+        data = os.pread(self._descriptor, size, address)
+        if len(data) != size:
+            raise Undecided("part of its memory could not be read")
+        return data
+
+    def words(self, address: int, count: int) -> Addresses:
+        return np.frombuffer(self.read(address, 8 * count), np.uint64)
+
+    def read_into(self, buffer: Bytes, address: int) -> None:
+        if os.preadv(self._descriptor, [buffer.data], address) != len(buffer):
+            raise Undecided("part of its memory could not be read")
+
+    def touched(self, start: int, end: int, *, shared: bool = False) -> Iterator[tuple[int, int]]:
+        """The runs of pages that may hold something of the process's. Others are zeros or a file's."""
+        if end - start > LARGEST_MAPPING:
+            raise Undecided("it uses a mapping of more than 1 TiB, as sanitizers do")
+        with open(self.folder / "pagemap", "rb", buffering=0) as pagemap:
+            for first in range(start // PAGE, -(-end // PAGE), _PAGES_AT_ONCE):
+                self.budget.left()
+                count = min(_PAGES_AT_ONCE, -(-end // PAGE) - first)
+                entries = np.frombuffer(os.pread(pagemap.fileno(), 8 * count, 8 * first), np.uint64)
+                if len(entries) != count:
+                    raise Undecided("it ended during the scan")
+                ignored = _GUARD if shared else _GUARD | _FILE
+                starts, ends = runs((entries & (_PRESENT | _SWAPPED) != 0) & (entries & ignored == 0))
+                for low, high in zip(starts.tolist(), ends.tolist(), strict=True):
+                    yield max(start, (first + low) * PAGE), min(end, (first + high) * PAGE)
+
+    def nonzero(self, address: int, count: int, kind: type[np.generic]) -> tuple[Addresses, Addresses]:
+        """The indexes and values of the nonzero items of a large, mostly untouched array."""
+        size = np.dtype(kind).itemsize
+        indexes, values = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
+        for start, end in self.touched(address, address + count * size):
+            items = np.frombuffer(self.read(start, end - start), kind)
+            found = np.flatnonzero(items)
+            indexes.append((found + (start - address) // size).astype(np.uint64))
+            values.append(items[found].astype(np.uint64))
+        return np.concatenate(indexes), np.concatenate(values)

@@ -1,0 +1,92 @@
+"""The C side of the scan: the heap walk, and the graph of what points to what. See native/mark/mark.h."""
+
+import ctypes
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from leakledger import libraries
+from leakledger.ledger.layout import Records, struct
+from leakledger.scan.spans import Addresses
+
+Bytes = NDArray[np.uint8]
+
+MARGIN = 32
+MAX_LAYERS = 64
+INTERIOR = 1 << 31
+WALKING, WALKED = 0, 1
+WALK = struct(next="u8", previous="u8", end="u8", state="u8")
+LAYER = struct(starts="u8", ends="u8", count="u8", first_node="u8")
+
+_library = ctypes.CDLL(str(libraries.MARK))
+_library.graph_new.restype = _library.heap_walk.restype = ctypes.c_uint64
+for _name in "graph_search", "graph_link", "graph_mark", "graph_find_leaders":
+    getattr(_library, _name).restype = ctypes.c_bool
+
+
+def _call(name: str, *arguments: NDArray[Any] | int) -> int:
+    """Every argument is an integer or an array, and travels in a whole register."""
+    words = [ctypes.c_uint64(a.ctypes.data if isinstance(a, np.ndarray) else a) for a in arguments]
+    return int(getattr(_library, name)(*words))
+
+
+def _checked(name: str, *arguments: NDArray[Any] | int) -> int:
+    if result := _call(name, *arguments):
+        return result
+    raise MemoryError
+
+
+def _nodes(values: ArrayLike) -> NDArray[np.uint32]:
+    return np.ascontiguousarray(values, np.uint32)
+
+
+def walk_heap(walk: Records, memory: bytes, base: int) -> tuple[Addresses, Addresses]:
+    starts, ends = np.empty((2, len(memory) // 16 + 1), np.uint64)
+    found = _call("heap_walk", walk, np.frombuffer(memory, np.uint8), base, len(memory), starts, ends)
+    return starts[:found].copy(), ends[:found].copy()
+
+
+def with_margins(size: int) -> Bytes:
+    return np.zeros(size + 2 * MARGIN, np.uint8)
+
+
+class Graph:
+    """Node 0 is the root. The layers' members follow in order, and then any nodes that have no address."""
+
+    def __init__(self, layers: Sequence[tuple[Addresses, Addresses]], node_count: int, python: bool) -> None:
+        self.node_count = node_count
+        self._arrays = [(np.ascontiguousarray(starts), np.ascontiguousarray(ends)) for starts, ends in layers]
+        described, first = np.empty(len(layers), LAYER), 1
+        for index, (starts, ends) in enumerate(self._arrays):
+            described[index] = (starts.ctypes.data, ends.ctypes.data, len(starts), first)
+            first += len(starts)
+        self._graph = _checked("graph_new", described, len(layers), node_count, python)
+        weakref.finalize(self, _call, "graph_free", self._graph).atexit = False
+
+    def search(self, buffer: Bytes, base: int, size: int, spans: Records) -> None:
+        """`buffer` holds `size` bytes from `base`, between margins."""
+        if len(buffer) < size + 2 * MARGIN:
+            raise ValueError("the buffer lacks its margins")
+        _checked("graph_search", self._graph, buffer, base, size, np.ascontiguousarray(spans), len(spans))
+
+    def search_bytes(self, data: bytes, spans: Records) -> None:
+        """The spans are offsets into `data`."""
+        buffer = with_margins(len(data))
+        buffer[MARGIN : MARGIN + len(data)] = np.frombuffer(data, np.uint8)
+        self.search(buffer, 0, len(data), spans)
+
+    def link(self, sources: ArrayLike, targets: ArrayLike) -> None:
+        sources, targets = np.broadcast_arrays(sources, targets)
+        _checked("graph_link", self._graph, _nodes(sources), _nodes(targets), sources.size)
+
+    def no_marks(self) -> Bytes:
+        return np.zeros(self.node_count, np.uint8)
+
+    def mark(self, marks: Bytes, seeds: ArrayLike, value: int, *, interior: bool) -> None:
+        _checked("graph_mark", self._graph, marks, _nodes(seeds), np.size(seeds), value, interior)
+
+    def find_leaders(self, marks: Bytes, nodes: ArrayLike, leader: int, follower: int) -> None:
+        _checked("graph_find_leaders", self._graph, marks, _nodes(nodes), np.size(nodes), leader, follower)

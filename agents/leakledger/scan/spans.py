@@ -1,0 +1,72 @@
+"""Sorted, disjoint stretches of memory, each with the graph node whose pointers it holds."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from leakledger.ledger.layout import Records, struct
+
+Addresses = NDArray[np.uint64]
+
+SPAN = struct(start="u8", end="u8", node="u4", source="u4")
+ROOT = 0
+NOBODY = 2**32 - 1  # the node of memory that is not searched
+
+
+class Source(IntEnum):
+    """How the words of a span count. See native/mark/mark.h."""
+
+    PROGRAM = 0
+    DRIVER = 1
+    LENT = 2
+    ALLOCATOR = 3
+
+
+def spans(
+    starts: ArrayLike, ends: ArrayLike, node: ArrayLike = ROOT, source: ArrayLike = Source.PROGRAM
+) -> Records:
+    made = np.empty(np.size(starts), SPAN)
+    made["start"], made["end"], made["node"], made["source"] = starts, ends, node, source
+    return made
+
+
+def of_ranges(
+    ranges: Iterable[tuple[int, int]], node: int = ROOT, source: Source = Source.PROGRAM
+) -> Records:
+    """Spans from ranges in any order. Those that overlap are joined."""
+    joined: list[list[int]] = []
+    for start, end in sorted(ranges):
+        if joined and start <= joined[-1][1]:
+            joined[-1][1] = max(joined[-1][1], end)
+        elif start < end:
+            joined.append([start, end])
+    return spans([start for start, _ in joined], [end for _, end in joined], node, source)
+
+
+def holding(starts: Addresses, ends: Addresses, addresses: Addresses) -> NDArray[np.intp]:
+    """For each address, the index of the range that holds it, or -1."""
+    if not len(starts):
+        return np.full(len(addresses), -1)
+    index = np.searchsorted(starts, addresses, "right") - 1
+    return np.where((index >= 0) & (addresses < ends[index]), index, -1)
+
+
+def overlay(below: Records, above: Records) -> Records:
+    """Both together. Where they overlap, `above` wins."""
+    if not len(above):
+        return below
+    edges = np.unique(np.concatenate([below["start"], below["end"], above["start"], above["end"]]))
+    pieces = spans(edges[:-1], edges[1:], NOBODY)
+    for layer in below, above:
+        index = holding(layer["start"], layer["end"], pieces["start"])
+        for field in "node", "source":
+            pieces[field][index >= 0] = layer[field][index[index >= 0]]
+    return pieces[pieces["node"] != NOBODY]
+
+
+def runs(flags: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where each run of true values starts and ends."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2]

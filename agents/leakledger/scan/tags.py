@@ -1,0 +1,47 @@
+"""The memory that drivers allocated for themselves, as the native library tagged it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakledger.ledger.layout import ADDRESS_BITS, GRANULE_SHIFT, LEAF_SHIFT, PAGE_SHIFT, Records, Tag
+from leakledger.scan.memory import Memory
+from leakledger.scan.spans import NOBODY, ROOT, Source, runs, spans
+
+_GRANULES = 1 << (LEAF_SHIFT - GRANULE_SHIFT)
+_PAGES = 1 << (LEAF_SHIFT - PAGE_SHIFT)
+
+
+@dataclass(frozen=True)
+class DriverMemory:
+    blocks: Records  # spans; those already freed belong to NOBODY
+    pages: Records
+
+
+def driver_memory(memory: Memory, directory: int) -> DriverMemory:
+    nothing = spans([], [])
+    if not directory:
+        return DriverMemory(nothing, nothing)
+    regions, leaves = memory.nonzero(directory, 1 << (ADDRESS_BITS - LEAF_SHIFT), np.uint64)
+    addresses, tags, pages = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)], [nothing]
+    for region, leaf in zip(regions.tolist(), leaves.tolist(), strict=True):
+        base = region << LEAF_SHIFT
+        granules, values = memory.nonzero(leaf, _GRANULES, np.uint8)
+        addresses.append(base + (granules << GRANULE_SHIFT))
+        tags.append(values)
+        starts, ends = runs(np.frombuffer(memory.read(leaf + _GRANULES, _PAGES), np.uint8) != 0)
+        pages.append(spans(base + (starts << PAGE_SHIFT), base + (ends << PAGE_SHIFT), ROOT, Source.DRIVER))
+    address, tag = np.concatenate(addresses), np.concatenate(tags)
+
+    # A block ends at its own first granule or at the next tagged one. Anything else is being tagged right now.
+    first = np.flatnonzero(tag & int(Tag.START))
+    last = np.minimum(first + (tag[first] & int(Tag.END) == 0), len(tag) - 1)
+    whole = (tag[last] & int(Tag.END) != 0) & ((last == first) | (tag[last] & int(Tag.START) == 0))
+    first, last = first[whole], last[whole]
+    blocks = spans(
+        address[first],
+        address[last] + np.where(tag[last] & int(Tag.HALF), 8, 16).astype(np.uint64),
+        np.where(tag[first] & int(Tag.RETIRED), NOBODY, ROOT),
+        np.where(tag[first] & int(Tag.LENT), Source.LENT, Source.DRIVER),
+    )
+    return DriverMemory(blocks, np.concatenate(pages))

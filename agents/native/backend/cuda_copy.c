@@ -1,0 +1,53 @@
+/* Reads CUDA memory for the copier, on a stream that waits for none of the workload's. */
+#include "backend/cuda.h"
+#include "backend/cuda_driver.h"
+#include "backend/cuda_types.h"
+
+/* A persistent kernel never ends, and the process must still exit. */
+#define QUEUE_PATIENCE (3000 * MILLISECOND)
+
+static word context, stream;
+
+void cuda_copies_done(void) {
+    if (stream) (void)CUDA(cuStreamDestroy_v2, stream);
+    if (context) (void)CUDA(cuCtxSetCurrent, 0);
+    context = stream = 0;
+}
+
+static bool enter(word wanted) {
+    if (wanted != context) {
+        cuda_copies_done();
+        if (wanted && CUDA(cuCtxSetCurrent, wanted) == 0) context = wanted;
+    }
+    return context && (stream || CUDA(cuStreamCreate, &stream, CUDA_STREAM_NON_BLOCKING) == 0);
+}
+
+/* Queued work may be carrying a pointer to the device. Before CUDA 12.5 only the legacy stream can be asked,
+ * which covers the blocking streams. */
+static bool wait_for_queued_work(void) {
+    word event = 0;
+    if (CUDA(cuEventCreate, &event, CUDA_EVENT_DISABLE_TIMING) != 0) return false;
+    bool whole_context = CUDA(cuCtxRecordEvent, context, event) == 0;
+    int status;
+    for (uint64_t deadline = now() + QUEUE_PATIENCE;; pause_for(MILLISECOND)) {
+        status = whole_context ? CUDA(cuEventQuery, event) : CUDA(cuStreamQuery, 0);
+        if (status != CUDA_NOT_READY || now() > deadline) break;
+    }
+    (void)CUDA(cuEventDestroy_v2, event);
+    return status == 0;
+}
+
+static bool is_mapped(word address) {
+    uint64_t mapped = 0;
+    return CUDA(cuPointerGetAttribute, &mapped, CUDA_ATTRIBUTE_MAPPED, address) == 0 && mapped;
+}
+
+bool cuda_copy(const struct copy *copy) {
+    const struct block *block = copy->block;
+    if (cuda_any_capture() || !enter(block->context ? block->context : cuda_any_context())) return false;
+    if (!copy->length) return wait_for_queued_work();
+    /* The driver takes an address that it does not know for host memory, and would read it. */
+    word source = block->address + copy->offset;
+    return is_mapped(source) && is_mapped(source + copy->length - 1) &&
+           CUDA(cuMemcpyAsync, (word)copy->destination, source, copy->length, stream) == 0 && CUDA(cuStreamSynchronize, stream) == 0;
+}

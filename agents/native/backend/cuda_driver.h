@@ -1,0 +1,40 @@
+/* Our own calls into the CUDA driver, and the state of contexts and captures that decides when they are safe. */
+#pragma once
+
+#include "hook/hook.h"
+
+#define CUDA_FUNCTIONS(X)                                                                                     \
+    X(cuCtxGetCurrent, word *) X(cuCtxSetCurrent, word) X(cuCtxRecordEvent, word, word)                       \
+    X(cuDevicePrimaryCtxGetState, int, unsigned *, int *) \
+    X(cuEventCreate, word *, unsigned) X(cuEventQuery, word)             \
+    X(cuEventDestroy_v2, word) X(cuStreamCreate, word *, unsigned) X(cuStreamQuery, word)                     \
+    X(cuStreamSynchronize, word) X(cuStreamDestroy_v2, word) X(cuStreamIsCapturing, word, int *)              \
+    X(cuMemcpyAsync, word, word, size_t, word) X(cuMemGetAddressRange_v2, word *, size_t *, word)             \
+    X(cuPointerGetAttribute, void *, int, word)
+
+#define X(name, ...) CUDA_##name,
+enum cuda_function { CUDA_FUNCTIONS(X) CUDA_FUNCTION_COUNT };
+#undef X
+#define X(name, ...) typedef int name##_function(__VA_ARGS__);
+CUDA_FUNCTIONS(X)
+#undef X
+
+/* 0 if the driver lacks it. */
+word cuda_function(enum cuda_function function);
+void cuda_forget_functions(void);
+/* The driver's status, or -1 if it lacks the function. */
+#define CUDA(name, ...) (cuda_function(CUDA_##name) ? ((name##_function *)cuda_function(CUDA_##name))(__VA_ARGS__) : -1)
+
+word cuda_current_context(void);
+/* A context in which to reach memory that has outlived its own, or 0. */
+word cuda_any_context(void);
+bool cuda_any_capture(void);
+/* Whether the call's stream is being captured into a graph. */
+bool cuda_capturing(const struct call *call);
+
+void cuda_handle_begin_capture(struct call *call);
+void cuda_handle_end_capture(struct call *call);
+void cuda_handle_destroy_context(struct call *call);
+void cuda_handle_retain_primary(struct call *call);
+void cuda_handle_release_primary(struct call *call);
+void cuda_handle_reset_primary(struct call *call);

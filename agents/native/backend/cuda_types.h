@@ -1,0 +1,63 @@
+/* The parts of cuda.h that we read. A test holds them against the real header. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    CUDA_NOT_READY = 600,
+    CUDA_STREAM_NON_BLOCKING = 1,
+    CUDA_STREAM_PER_THREAD = 2,
+    CUDA_EVENT_DISABLE_TIMING = 2,
+    CUDA_ATTRIBUTE_MEMORY_TYPE = 2,
+    CUDA_ATTRIBUTE_MAPPED = 13,
+    CUDA_MEMORY_TYPE_HOST = 1,
+    CUDA_LOCATION_DEVICE = 1,
+    CUDA_NODE_ALLOCATION = 10,
+    CUDA_NODE_FREE = 11,
+    CUDA_ARRAY_LAYERED = 0x01,
+    CUDA_ARRAY_CUBEMAP = 0x04,
+    CUDA_ARRAY_SPARSE = 0x40,
+    CUDA_ARRAY_DEFERRED_MAPPING = 0x80,
+    /* Begins the wrapper in which nvcc embeds a program's kernels for the runtime to load. */
+    CUDA_FATBIN_WRAPPER = 0x466243b1,
+};
+
+struct cuda_array_2d {
+    size_t width, height;
+    uint32_t format, channels;
+};
+
+struct cuda_array_3d {
+    size_t width, height, depth;
+    uint32_t format, channels, flags;
+};
+
+struct cuda_allocation_properties {
+    uint32_t type, handle_types, location;
+};
+
+struct cuda_resource {
+    uint32_t type;
+    uint64_t memory; /* an array, a mipmapped array or a device pointer */
+};
+
+struct cuda_external_buffer {
+    uint64_t offset, size;
+};
+
+struct cuda_allocation_node {
+    struct cuda_allocation_properties pool;
+    uint64_t rest_of_pool[9];
+    const void *access;
+    size_t access_count, size;
+    uint64_t pointer;
+};
+
+struct cuda_node {
+    uint32_t type, reserved[3];
+    union {
+        struct cuda_allocation_node allocation;
+        uint64_t freed;
+    };
+};

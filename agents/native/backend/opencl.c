@@ -1,0 +1,233 @@
+/* The OpenCL calls that make, count and free objects. The ledger counts the program's references alone. */
+#include "backend/opencl.h"
+
+#include "backend/opencl_icd.h"
+#include "hook/callbacks.h"
+
+static void acquire_object(struct call *call, struct block block, enum space space) {
+    if (!block.address) return;
+    opencl_cover(block.address);
+    call_acquire(call, block, space);
+}
+
+/* A callback that fires at unknown times keeps its user data, and a linker's is also handed the new program. */
+static void handle_create(struct call *call) {
+    call_forward(call);
+    struct block block = call_block(call, call->result);
+    if (block.address && ARGUMENT(call, callback)) {
+        hold(ARGUMENT(call, user_data));
+        if (call->hook->context) block.flags |= BLOCK_UNPROVABLE;
+    }
+    acquire_object(call, block, call->hook->space);
+}
+
+/* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. */
+static void handle_memory(struct call *call) {
+    call_forward(call);
+    struct block block = call_block(call, call->result);
+    if (!block.address) return;
+    if (!block.parent) block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_ASSOCIATED_MEMOBJECT);
+    if (block.parent) block.flags |= BLOCK_HOLDS_PARENT;
+    else block.size = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_SIZE);
+    acquire_object(call, block, block.parent ? SPACE_HANDLE : SPACE_DEVICE);
+}
+
+static void handle_kernels(struct call *call) {
+    const word *kernels = (const word *)ARGUMENT(call, subject);
+    word *count_at = &call->arguments[call->hook->details - 1];
+    uint32_t count = 0;
+    if (kernels && !*count_at) *count_at = (word)&count;
+    if (!call_forward(call) || !kernels) return;
+    for (uint32_t i = 0; i < *(const uint32_t *)*count_at; i++) acquire_object(call, call_block(call, kernels[i]), SPACE_HANDLE);
+}
+
+static void handle_clone(struct call *call) {
+    call_forward(call);
+    struct block block = call_block(call, call->result);
+    if (block.address) block.parent = opencl_info(block.address, SLOT_clGetKernelInfo, OPENCL_KERNEL_PROGRAM);
+    acquire_object(call, block, SPACE_HANDLE);
+}
+
+static void handle_retain(struct call *call) {
+    if (call_forward(call)) call_retain(call, ARGUMENT(call, subject));
+}
+
+static void handle_pointer(struct call *call) {
+    call_forward(call);
+    call_acquire(call, call_block(call, call->result), call->hook->space);
+}
+
+/* It returns nothing, so it cannot fail. */
+static void handle_svm_free(struct call *call) {
+    blocks_release(TYPE_CL_SVM, ARGUMENT(call, subject));
+    call_forward(call);
+}
+
+static void acquire_event(struct call *call) {
+    const word *event = (const word *)ARGUMENT(call, event);
+    if (!event) return;
+    struct block block = {.address = *event, .parent = call->arguments[0], .type = TYPE_CL_OBJECT, .parent_type = TYPE_CL_OBJECT};
+    acquire_object(call, block, SPACE_HANDLE);
+}
+
+static void handle_enqueue(struct call *call) {
+    if (call_forward(call)) acquire_event(call);
+}
+
+static void handle_native_kernel(struct call *call) {
+    handle_lending(call);
+    if ((int32_t)call->result == 0) acquire_event(call);
+}
+
+/* The mapped memory is the driver's, but what it holds is the program's, and through it the buffer is in use. */
+static void handle_map(struct call *call) {
+    call_forward(call);
+    if (!call->result) return;
+    struct block block = call_block(call, call->result);
+    block.parent_type = TYPE_CL_OBJECT;
+    call_acquire(call, block, SPACE_HANDLE);
+    acquire_event(call);
+}
+
+static void handle_unmap(struct call *call) {
+    handle_release(call);
+    if ((int32_t)call->result == 0) acquire_event(call);
+}
+
+/* The driver may free the blocks and reuse their addresses before the call returns, so younger ones are put back.
+ * Given a callback, the program frees them there, and until then only the driver knows them. */
+static void handle_enqueued_free(struct call *call) {
+    const word *pointers = (const word *)ARGUMENT(call, details);
+    bool excluded = copier_exclude();
+    uint64_t before = now();
+    if (call_forward(call)) {
+        if (ARGUMENT(call, callback)) hold(ARGUMENT(call, user_data));
+        for (uint32_t i = 0; i < (uint32_t)call->arguments[1]; i++) {
+            if (ARGUMENT(call, callback)) {
+                blocks_flag(TYPE_CL_SVM, pointers[i], BLOCK_UNPROVABLE);
+                continue;
+            }
+            struct released released = blocks_release(TYPE_CL_SVM, pointers[i]);
+            blocks_settle(&released, released.block.born <= before);
+        }
+        acquire_event(call);
+    }
+    copier_admit(excluded);
+}
+
+#define HOOK(name, place, words, ...) {#name, words, .slot = place, .handle = __VA_ARGS__}
+#define OBJECT .type = TYPE_CL_OBJECT
+#define MAKES handle_create, OBJECT, .context = 1
+#define BUFFER MAKES, .space = SPACE_DEVICE, .flags = BLOCK_CONTENTS
+#define IMAGE handle_memory, OBJECT, .context = 1
+#define COUNTED(what, place) \
+    HOOK(clRetain##what, place, 1, handle_retain, OBJECT, .subject = 1), HOOK(clRelease##what, place + 1, 1, handle_release, OBJECT, .subject = 1)
+#define ENQUEUES(name, place, words) HOOK(name, place, words, handle_enqueue, .event = words)
+#define POINTER(kind, in) handle_pointer, .type = TYPE_CL_##kind, .space = SPACE_##in, .flags = BLOCK_RANGE | BLOCK_CONTENTS, .context = 1
+#define MAPS handle_map, .type = TYPE_CL_MAPPING, .flags = BLOCK_RANGE | BLOCK_HIDDEN | BLOCK_HOST | BLOCK_SHARED, .parent = 2
+#define CALLS_BACK(at, words) handle_callback, .callback = at, .user_data = at + 1, .callback_words = words
+
+/* Place 0 is for extensions, which are looked up by name. See `struct hook` for the other columns. */
+const struct hook opencl_hooks[] = {
+    HOOK(clGetExtensionFunctionAddress, 65, 1, opencl_handle_lookup, .details = 1),
+    HOOK(clGetExtensionFunctionAddressForPlatform, 107, 2, opencl_handle_lookup, .details = 2),
+
+    COUNTED(Context, 6),
+    COUNTED(CommandQueue, 10),
+    COUNTED(MemObject, 17),
+    COUNTED(Sampler, 23),
+    COUNTED(Program, 28),
+    COUNTED(Kernel, 36),
+    COUNTED(Event, 43),
+
+    HOOK(clCreateContext, 4, 6, handle_create, OBJECT, .callback = 4, .user_data = 5),
+    HOOK(clCreateContextFromType, 5, 5, handle_create, OBJECT, .callback = 3, .user_data = 4),
+    HOOK(clCreateCommandQueue, 9, 4, MAKES),
+    HOOK(clCreateCommandQueueWithProperties, 123, 4, MAKES),
+    HOOK(clCreateCommandQueueWithPropertiesKHR, 0, 4, MAKES),
+    HOOK(clCreateSampler, 22, 5, MAKES),
+    HOOK(clCreateSamplerWithProperties, 133, 3, MAKES),
+    HOOK(clCreateProgramWithSource, 26, 5, MAKES),
+    HOOK(clCreateProgramWithBinary, 27, 7, MAKES),
+    HOOK(clCreateProgramWithBuiltInKernels, 97, 5, MAKES),
+    HOOK(clCreateProgramWithIL, 138, 4, MAKES),
+    HOOK(clCreateProgramWithILKHR, 0, 4, MAKES),
+    HOOK(clLinkProgram, 99, 9, MAKES, .callback = 7, .user_data = 8),
+    HOOK(clCreateKernel, 34, 3, handle_create, OBJECT, .parent = 1),
+    HOOK(clCreateKernelsInProgram, 35, 4, handle_kernels, OBJECT, .parent = 1, .subject = 3, .details = 4),
+    HOOK(clCloneKernel, 137, 2, handle_clone, OBJECT),
+    HOOK(clCreateUserEvent, 84, 2, MAKES),
+    HOOK(clCreateEventFromGLsyncKHR, 92, 3, MAKES),
+    HOOK(clCreateEventFromEGLSyncKHR, 122, 4, MAKES),
+
+    HOOK(clCreateBuffer, 14, 5, BUFFER, .size = 3),
+    HOOK(clCreateBufferWithProperties, 146, 6, BUFFER, .size = 4),
+    HOOK(clCreateBufferWithPropertiesINTEL, 0, 6, BUFFER, .size = 4),
+    HOOK(clCreateSubBuffer, 82, 5, handle_memory, OBJECT, .parent = 1),
+    HOOK(clCreateImage2D, 15, 8, IMAGE),
+    HOOK(clCreateImage3D, 16, 10, IMAGE),
+    HOOK(clCreateImage, 96, 6, IMAGE),
+    HOOK(clCreateImageWithProperties, 147, 7, IMAGE),
+    HOOK(clCreatePipe, 124, 6, IMAGE),
+    HOOK(clCreateFromGLBuffer, 66, 4, MAKES),
+    HOOK(clCreateFromGLTexture2D, 67, 6, MAKES),
+    HOOK(clCreateFromGLTexture3D, 68, 6, MAKES),
+    HOOK(clCreateFromGLRenderbuffer, 69, 4, MAKES),
+    HOOK(clCreateFromGLTexture, 108, 6, MAKES),
+    HOOK(clCreateFromEGLImageKHR, 119, 6, MAKES),
+
+    HOOK(clSVMAlloc, 126, 4, POINTER(SVM, MANAGED), .size = 3),
+    HOOK(clSVMFree, 127, 2, handle_svm_free, .subject = 2),
+    HOOK(clEnqueueSVMFree, 128, 8, handle_enqueued_free, .details = 3, .callback = 4, .user_data = 5, .event = 8),
+    HOOK(clHostMemAllocINTEL, 0, 5, POINTER(USM, PINNED), .size = 3),
+    HOOK(clDeviceMemAllocINTEL, 0, 6, POINTER(USM, DEVICE), .size = 4),
+    HOOK(clSharedMemAllocINTEL, 0, 6, POINTER(USM, MANAGED), .size = 4),
+    HOOK(clMemFreeINTEL, 0, 2, handle_release, .type = TYPE_CL_USM, .subject = 2),
+    HOOK(clMemBlockingFreeINTEL, 0, 2, handle_release, .type = TYPE_CL_USM, .subject = 2),
+
+    HOOK(clBuildProgram, 30, 6, CALLS_BACK(5, 2), .subject = 1),
+    HOOK(clCompileProgram, 98, 9, CALLS_BACK(8, 2), .subject = 1),
+    HOOK(clSetEventCallback, 81, 4, CALLS_BACK(3, 3), .subject = 1),
+    HOOK(clSetMemObjectDestructorCallback, 83, 3, CALLS_BACK(2, 2)),
+    HOOK(clSetProgramReleaseCallback, 144, 3, CALLS_BACK(2, 2)),
+    HOOK(clSetContextDestructorCallback, 148, 3, CALLS_BACK(2, 2)),
+
+    HOOK(clEnqueueMapBuffer, 56, 10, MAPS, .size = 6, .event = 9),
+    HOOK(clEnqueueMapImage, 57, 12, MAPS, .event = 11),
+    HOOK(clEnqueueUnmapMemObject, 58, 6, handle_unmap, .type = TYPE_CL_MAPPING, .subject = 3, .event = 6),
+    HOOK(clEnqueueNativeKernel, 61, 10, handle_native_kernel, .event = 10),
+    ENQUEUES(clEnqueueReadBuffer, 48, 9),
+    ENQUEUES(clEnqueueWriteBuffer, 49, 9),
+    ENQUEUES(clEnqueueCopyBuffer, 50, 9),
+    ENQUEUES(clEnqueueReadImage, 51, 11),
+    ENQUEUES(clEnqueueWriteImage, 52, 11),
+    ENQUEUES(clEnqueueCopyImage, 53, 9),
+    ENQUEUES(clEnqueueCopyImageToBuffer, 54, 9),
+    ENQUEUES(clEnqueueCopyBufferToImage, 55, 9),
+    ENQUEUES(clEnqueueNDRangeKernel, 59, 9),
+    ENQUEUES(clEnqueueTask, 60, 5),
+    ENQUEUES(clEnqueueMarker, 62, 2),
+    ENQUEUES(clEnqueueAcquireGLObjects, 72, 6),
+    ENQUEUES(clEnqueueReleaseGLObjects, 73, 6),
+    ENQUEUES(clEnqueueReadBufferRect, 86, 14),
+    ENQUEUES(clEnqueueWriteBufferRect, 87, 14),
+    ENQUEUES(clEnqueueCopyBufferRect, 88, 13),
+    ENQUEUES(clEnqueueFillBuffer, 102, 9),
+    ENQUEUES(clEnqueueFillImage, 103, 8),
+    ENQUEUES(clEnqueueMigrateMemObjects, 104, 7),
+    ENQUEUES(clEnqueueMarkerWithWaitList, 105, 4),
+    ENQUEUES(clEnqueueBarrierWithWaitList, 106, 4),
+    ENQUEUES(clEnqueueAcquireEGLObjectsKHR, 120, 6),
+    ENQUEUES(clEnqueueReleaseEGLObjectsKHR, 121, 6),
+    ENQUEUES(clEnqueueSVMMemcpy, 129, 8),
+    ENQUEUES(clEnqueueSVMMemFill, 130, 8),
+    ENQUEUES(clEnqueueSVMMap, 131, 8),
+    ENQUEUES(clEnqueueSVMUnmap, 132, 5),
+    ENQUEUES(clEnqueueSVMMigrateMem, 139, 8),
+    ENQUEUES(clEnqueueMemFillINTEL, 0, 8),
+    ENQUEUES(clEnqueueMemsetINTEL, 0, 7),
+    ENQUEUES(clEnqueueMemcpyINTEL, 0, 8),
+    ENQUEUES(clEnqueueMemAdviseINTEL, 0, 7),
+    ENQUEUES(clEnqueueMigrateMemINTEL, 0, 7),
+};
+const size_t opencl_hook_count = COUNT(opencl_hooks);

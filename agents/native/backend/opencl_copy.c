@@ -1,0 +1,67 @@
+/* Reads OpenCL memory for the copier, on a queue of its own. */
+#include "backend/opencl.h"
+#include "backend/opencl_icd.h"
+
+enum { MAX_DEVICES = 64, BLOCKING = 1 };
+
+/* The queue keeps the context alive, whatever the workload releases meanwhile. */
+static word context, device, queue;
+static size_t device_count;
+
+static bool succeeded(word status) { return (int32_t)status == 0; }
+
+void opencl_copies_done(void) {
+    if (queue) OPENCL(queue, clReleaseCommandQueue, 0);
+    context = device = queue = 0;
+}
+
+static bool enter(word wanted) {
+    if (wanted == context) return queue;
+    opencl_copies_done();
+    word devices[MAX_DEVICES];
+    size_t bytes = 0;
+    if (!wanted || !succeeded(OPENCL(wanted, clGetContextInfo, OPENCL_CONTEXT_DEVICES, sizeof devices, (word)devices, (word)&bytes)) || !bytes)
+        return false;
+    context = wanted;
+    device = devices[0];
+    device_count = bytes / sizeof *devices;
+    queue = OPENCL(context, clCreateCommandQueue, device);
+    if (queue == (word)-1) queue = 0;
+    return queue;
+}
+
+static bool read_buffer(word buffer, word offset, const struct copy *copy) {
+    return succeeded(OPENCL(queue, clEnqueueReadBuffer, buffer, BLOCKING, offset, copy->length, (word)copy->destination));
+}
+
+/* For a buffer that the host is not allowed to read. */
+static bool read_through_another(const struct copy *copy) {
+    word staging = OPENCL(context, clCreateBuffer, 0, copy->length);
+    if (!staging) return false;
+    bool read = succeeded(OPENCL(queue, clEnqueueCopyBuffer, copy->block->address, staging, copy->offset, 0, copy->length)) &&
+                read_buffer(staging, 0, copy);
+    OPENCL(staging, clReleaseMemObject, 0);
+    return read;
+}
+
+static bool read_unified(const struct copy *copy) {
+    word platform = opencl_info(device, SLOT_clGetDeviceInfo, OPENCL_DEVICE_PLATFORM);
+    word found = platform ? OPENCL(platform, clGetExtensionFunctionAddressForPlatform, (word) "clEnqueueMemcpyINTEL") : 0;
+    opencl_function *memcpy_intel = found == (word)-1 ? NULL : (opencl_function *)found;
+    return memcpy_intel &&
+           succeeded(memcpy_intel(queue, BLOCKING, (word)copy->destination, copy->block->address + copy->offset, copy->length, 0, 0, 0, 0));
+}
+
+bool opencl_copy(const struct copy *copy) {
+    const struct block *block = copy->block;
+    /* A write that is still queued has its source in host memory, where the scan finds it. */
+    if (!copy->length) return true;
+    /* Among several devices a read can move a buffer away from a kernel that is writing it. */
+    if (!enter(block->context) || (copy->running && device_count > 1)) return false;
+    if (block->type == TYPE_CL_USM) return read_unified(copy);
+    if (block->type == TYPE_CL_SVM)
+        return succeeded(OPENCL(queue, clEnqueueSVMMemcpy, BLOCKING, (word)copy->destination, block->address + copy->offset, copy->length));
+    word flags = opencl_info(block->address, SLOT_clGetMemObjectInfo, OPENCL_MEM_FLAGS);
+    if (flags & (OPENCL_MEM_HOST_WRITE_ONLY | OPENCL_MEM_HOST_NO_ACCESS)) return read_through_another(copy);
+    return read_buffer(block->address, copy->offset, copy);
+}

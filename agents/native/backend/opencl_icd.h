@@ -1,0 +1,52 @@
+/* The parts of the OpenCL headers that we use, which a test holds against the real ones, and dispatch tables. */
+#pragma once
+
+#include "hook/hook.h"
+
+enum {
+    OPENCL_PLATFORM_VERSION = 0x0901,
+    OPENCL_DEVICE_PLATFORM = 0x1031,
+    OPENCL_CONTEXT_DEVICES = 0x1081,
+    OPENCL_MEM_FLAGS = 0x1101,
+    OPENCL_MEM_SIZE = 0x1102,
+    OPENCL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
+    OPENCL_KERNEL_PROGRAM = 0x1194,
+    OPENCL_MEM_HOST_WRITE_ONLY = 1 << 7,
+    OPENCL_MEM_HOST_NO_ACCESS = 1 << 9,
+};
+
+/* Fills the first slot of a table that the loader does not dispatch through. */
+#define OPENCL_ICD2_TAG UINT64_C(0x4F50454E434C3331)
+
+/* Places in a dispatch table of the functions that we call ourselves. */
+enum opencl_slot {
+    SLOT_clGetPlatformInfo = 1,
+    SLOT_clGetDeviceInfo = 3,
+    SLOT_clGetContextInfo = 8,
+    SLOT_clCreateCommandQueue = 9,
+    SLOT_clReleaseCommandQueue = 11,
+    SLOT_clCreateBuffer = 14,
+    SLOT_clReleaseMemObject = 18,
+    SLOT_clGetMemObjectInfo = 20,
+    SLOT_clGetKernelInfo = 39,
+    SLOT_clEnqueueReadBuffer = 48,
+    SLOT_clEnqueueCopyBuffer = 50,
+    SLOT_clGetExtensionFunctionAddressForPlatform = 107,
+    SLOT_clEnqueueSVMMemcpy = 129,
+};
+
+/* Arguments that a function does not take are ignored, so one type serves for all. */
+typedef word opencl_function(word, word, word, word, word, word, word, word, word);
+
+/* Calls the driver of an object, past our hooks. Fails like a status if the driver lacks the function. */
+word opencl_call(word object, enum opencl_slot slot, const word arguments[9]);
+#define OPENCL(object, name, ...) opencl_call(object, SLOT_##name, (const word[9]){object, __VA_ARGS__})
+
+/* A word-sized answer of one of the clGet*Info functions, or 0. */
+word opencl_info(word object, enum opencl_slot slot, word question);
+/* Hooks the table that an object dispatches through, unless that has been done. */
+void opencl_cover(word object);
+void opencl_handle_lookup(struct call *call);
+
+extern const struct hook opencl_hooks[];
+extern const size_t opencl_hook_count;

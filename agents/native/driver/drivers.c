@@ -1,0 +1,114 @@
+#include "driver/drivers.h"
+
+#include "backend/opencl.h"
+#include "driver/imports.h"
+#include "driver/tags.h"
+#include "hook/lookup.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+/* An OpenCL driver is also recognised by what it does. These are parts that no loader leads us to. */
+static const char *const by_name[] = {"libcuda.so", "libnvidia-opencl.so", "libpocl", "liboclgrind"};
+static const char *const opencl_drivers[] = {"libnvidia-opencl.so", "libpocl", "libamdocl", "libigdrcl", "libmali"};
+static const char *const unsupported[] = {"libamdhip64", "libze_intel_gpu"};
+
+static uint32_t driver_count;
+
+static bool named(const struct object *object, const char *const *prefixes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(object_name(object), prefixes[i], strlen(prefixes[i])) == 0) return true;
+    return false;
+}
+
+bool is_driver(word address) {
+    for (uint32_t i = 0, count = LOAD(driver_count); i < count; i++)
+        if (address < LOAD(facts.drivers[i][1]) && address >= LOAD(facts.drivers[i][0])) return true;
+    return false;
+}
+
+static bool enlist(struct range span) {
+    for (uint32_t i = 0; i < MAX_DRIVERS; i++) {
+        uint64_t vacant = 0;
+        if (!__atomic_compare_exchange_n(&facts.drivers[i][0], &vacant, span.start, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            continue;
+        STORE(facts.drivers[i][1], span.end);
+        uint32_t count = LOAD(driver_count);
+        while (count <= i && !__atomic_compare_exchange_n(&driver_count, &count, i + 1, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {}
+        return true;
+    }
+    return false;
+}
+
+/* RTLD_DEEPBIND can bind a driver to libc's allocator in a process that uses another. They must not be mixed. */
+static void find_second_allocator(const struct object *object, const struct import *import, void *found) {
+    (void)object;
+    struct object provider;
+    bool allocates = strcmp(import->name, "free") == 0 || strcmp(import->name, "malloc") == 0 || strcmp(import->name, "calloc") == 0;
+    if (allocates && object_at(*import->slot, &provider) && strncmp(object_name(&provider), "libc.so", 7) == 0)
+        *(bool *)found = true;
+}
+
+static void redirect(const struct object *object, const struct import *import, void *library) {
+    (void)object;
+    word replacement = import->symbol->st_shndx == SHN_UNDEF ? tags_replacement(import->name, library) : 0;
+    if (replacement && !patch(import->slot, replacement)) facts_set(FACT_BLIND);
+}
+
+static bool tag_allocations(const struct object *object, void *library) {
+    if (!tags_start()) return false;
+    bool second_allocator = false;
+    if (!(LOAD(facts.flags) & FACT_GLIBC_HEAP)) imports_each(object, find_second_allocator, &second_allocator);
+    if (!second_allocator) imports_each(object, redirect, library);
+    return !second_allocator;
+}
+
+void drivers_adopt(word address) {
+    struct object object;
+    if (is_driver(address) || is_ours(address) || !run_folder() || !object_at(address, &object)) return;
+    /* Opening it waits until a thread that is loading it has finished with its imports. */
+    void *library = object.path[0] ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!library || !enlist(object.span) || (!under_valgrind() && !tag_allocations(&object, library))) facts_set(FACT_BLIND);
+    if (library) lookup_close(library);
+    facts_publish();
+}
+
+struct found {
+    size_t count;
+    word addresses[MAX_DRIVERS];
+};
+
+static bool collect(const struct object *object, void *data) {
+    struct found *found = data;
+    if (named(object, by_name, COUNT(by_name))) found->addresses[found->count++] = object->span.start;
+    return found->count == MAX_DRIVERS;
+}
+
+void drivers_refresh(void) {
+    static unsigned long long seen;
+    unsigned long long loaded = objects_counts().loaded;
+    if (loaded == LOAD(seen)) return;
+    struct found found = {0};
+    objects_each(collect, &found);
+    for (size_t i = 0; i < found.count; i++) drivers_adopt(found.addresses[i]);
+    STORE(seen, loaded);
+}
+
+void drivers_forget_unloaded(void) {
+    for (uint32_t i = 0, count = LOAD(driver_count); i < count; i++) {
+        struct object object;
+        if (!LOAD(facts.drivers[i][1]) || object_at(LOAD(facts.drivers[i][0]), &object)) continue;
+        STORE(facts.drivers[i][1], 0);
+        STORE(facts.drivers[i][0], 0);
+        facts_publish();
+    }
+}
+
+static bool note_uncovered(const struct object *object, void *data) {
+    (void)data;
+    bool bypassed = !opencl_saw_driver() && named(object, opencl_drivers, COUNT(opencl_drivers));
+    if (bypassed || named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
+    return false;
+}
+
+void drivers_check_coverage(void) { objects_each(note_uncovered, NULL); }

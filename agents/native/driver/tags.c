@@ -1,0 +1,237 @@
+#include "driver/tags.h"
+
+#include "hook/lookup.h"
+#include "stack/objects.h"
+
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { GRANULE = 1 << GRANULE_SHIFT, LARGEST_WIPED = 64 * 1024, RINGS = 64, RING_SLOTS = 16 };
+#define LEAF_BYTES ((word)1 << LEAF_SHIFT)
+#define LEAVES ((word)1 << (ADDRESS_BITS - LEAF_SHIFT))
+
+static struct tag_leaf **directory;
+static int lending;
+
+static inline struct tag_leaf *leaf_of(word address) {
+    struct tag_leaf **leaves = LOAD(directory);
+    return leaves && address >> ADDRESS_BITS == 0 ? LOAD(leaves[address >> LEAF_SHIFT]) : NULL;
+}
+
+static struct tag_leaf *make_leaf(word address) {
+    struct tag_leaf *leaf = leaf_of(address), *other = NULL;
+    if (leaf || address >> ADDRESS_BITS || !(leaf = map_pages(sizeof *leaf))) return leaf;
+    /* One touched byte must not cost a huge page. */
+    madvise(leaf, sizeof *leaf, MADV_NOHUGEPAGE);
+    if (__atomic_compare_exchange_n(&directory[address >> LEAF_SHIFT], &other, leaf, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        return leaf;
+    munmap(leaf, sizeof *leaf);
+    return other;
+}
+
+static inline uint8_t *granule(struct tag_leaf *leaf, word address) {
+    return &leaf->granules[address % LEAF_BYTES >> GRANULE_SHIFT];
+}
+
+/* The tag of a driver's heap block, or NULL. It does not read the block, so a bad pointer reaches the allocator. */
+static inline uint8_t *tag_of(const void *block) {
+    struct tag_leaf *leaf = leaf_of((word)block);
+    if (!leaf || (word)block % GRANULE) return NULL;
+    uint8_t *tag = granule(leaf, (word)block);
+    return *tag & TAG_START ? tag : NULL;
+}
+
+/* The end goes first and is cleared last, so a scan never finds a start without its end. */
+static void *tag(void *block) {
+    if (!block || (word)block % GRANULE) return block;
+    size_t size = malloc_usable_size(block);
+    word last = (word)block + size - 1;
+    struct tag_leaf *first_leaf = make_leaf((word)block), *last_leaf = make_leaf(last);
+    if (size < GRANULE || size % (GRANULE / 2) || !first_leaf || !last_leaf) return block;
+    *granule(last_leaf, last) = TAG_END | (size % GRANULE ? TAG_HALF : 0);
+    uint8_t *start = granule(first_leaf, (word)block);
+    STORE(*start, *start | TAG_START | (LOAD(lending) ? TAG_LENT : 0));
+    return block;
+}
+
+static size_t untag(void *block, uint8_t *start) {
+    size_t size = malloc_usable_size(block);
+    word last = (word)block + size - 1;
+    struct tag_leaf *last_leaf = leaf_of(last);
+    STORE(*start, 0);
+    if (last_leaf) STORE(*granule(last_leaf, last), 0);
+    return size;
+}
+
+void tags_lend(int change) { __atomic_fetch_add(&lending, change, __ATOMIC_ACQ_REL); }
+
+/* Every free in the process comes here, because anyone may free a driver's block, and its address is then reused. */
+
+static void first_free(void *block);
+static void *first_realloc(void *block, size_t size);
+static void (*next_free)(void *) = first_free;
+static void *(*next_realloc)(void *, size_t) = first_realloc;
+static bool saw_null_free;
+
+/* The lookup itself may free. That block is left alone. */
+static void first_free(void *block) {
+    static THREAD_LOCAL volatile bool resolving;
+    if (resolving) return;
+    resolving = true;
+    STORE(next_free, (void (*)(void *))lookup_next("free"));
+    resolving = false;
+    LOAD(next_free)(block);
+}
+
+static void *first_realloc(void *block, size_t size) {
+    STORE(next_realloc, (void *(*)(void *, size_t))lookup_next("realloc"));
+    return LOAD(next_realloc)(block, size);
+}
+
+/* A freed block is wiped, or its handles would turn up in whatever the program allocates there next. The wipe
+ * waits for a few more frees, so that a driver that reads a block just after freeing it still finds it intact. */
+static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
+    static word rings[RINGS][RING_SLOTS]; /* inverted, so that they are not references */
+    static THREAD_LOCAL unsigned turn;
+    if (*start & TAG_RETIRED) {
+        /* A double free: let the allocator see both. */
+        untag(block, start);
+        LOAD(next_free)(block);
+    } else if (malloc_usable_size(block) > LARGEST_WIPED) {
+        untag(block, start);
+    } else {
+        *start |= TAG_RETIRED;
+        word *slot = &rings[mix((word)&turn) >> 58][turn++ % RING_SLOTS];
+        word oldest = __atomic_exchange_n(slot, ~(word)block, __ATOMIC_ACQ_REL);
+        block = (void *)~oldest;
+        if (!oldest || !(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
+        explicit_bzero(block, malloc_usable_size(block));
+        untag(block, start);
+    }
+    LOAD(next_free)(block);
+}
+
+EXPORT void free(void *block) {
+    uint8_t *start = tag_of(block);
+    if (__builtin_expect(start != NULL, 0)) retire(block, start);
+    else if (block) LOAD(next_free)(block);
+    else if (!LOAD(saw_null_free)) STORE(saw_null_free, true);
+}
+
+EXPORT void *realloc(void *block, size_t size) {
+    uint8_t *start = tag_of(block);
+    if (start) untag(block, start);
+    return LOAD(next_realloc)(block, size);
+}
+
+/* What a driver's imports are pointed at. A block has to fill a granule to have one to itself. */
+
+static size_t padded(size_t size) { return size && size < GRANULE ? GRANULE : size; }
+static void *driver_malloc(size_t size) { return tag(malloc(padded(size))); }
+static void *driver_memalign(size_t alignment, size_t size) { return tag(memalign(alignment, padded(size))); }
+static void *driver_aligned_alloc(size_t alignment, size_t size) { return tag(aligned_alloc(alignment, size)); }
+
+static void *driver_calloc(size_t count, size_t size) {
+    return tag(count < GRANULE && size < GRANULE ? calloc(1, padded(count * size)) : calloc(count, size));
+}
+
+static int driver_posix_memalign(void **block, size_t alignment, size_t size) {
+    int error = posix_memalign(block, alignment, padded(size));
+    if (!error) tag(*block);
+    return error;
+}
+
+static void *driver_realloc(void *block, size_t size) {
+    size_t old = size && tag_of(block) ? malloc_usable_size(block) : SIZE_MAX;
+    if (old > LARGEST_WIPED) return tag(realloc(block, padded(size)));
+    if (size <= old) return block;
+    void *moved = driver_malloc(size);
+    if (moved) {
+        memcpy(moved, block, old);
+        free(block);
+    }
+    return moved;
+}
+
+static void *(*standard_new)(size_t);
+
+/* The standard operator new is malloc until that fails. Only then must it run, for its handler and exception. */
+static void *driver_new(size_t size) {
+    void *block = driver_malloc(size ? size : 1);
+    return block ? block : LOAD(standard_new)(size);
+}
+
+static void tag_pages(void *pages, size_t bytes, bool owned) {
+    for (word at = (word)pages, end = at + bytes; at < end && at >> ADDRESS_BITS == 0;) {
+        word leaf_end = (at | (LEAF_BYTES - 1)) + 1, stop = end < leaf_end ? end : leaf_end;
+        struct tag_leaf *leaf = owned ? make_leaf(at) : leaf_of(at);
+        if (leaf) memset(&leaf->pages[at % LEAF_BYTES / PAGE], owned, (stop - at + PAGE - 1) / PAGE);
+        at = stop;
+    }
+}
+
+static void *driver_mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
+    void *pages = mmap(address, bytes, protection, flags, file, offset);
+    if (pages != MAP_FAILED) tag_pages(pages, bytes, protection & PROT_WRITE);
+    return pages;
+}
+
+static int driver_munmap(void *pages, size_t bytes) {
+    tag_pages(pages, bytes, false);
+    return munmap(pages, bytes);
+}
+
+static void *driver_mremap(void *pages, size_t old_bytes, size_t bytes, int flags, void *target) {
+    tag_pages(pages, old_bytes, false);
+    return mremap(pages, old_bytes, bytes, flags, target);
+}
+
+static bool defined_in(word address, const char *prefix) {
+    struct object object;
+    return object_at(address, &object) && strncmp(object_name(&object), prefix, strlen(prefix)) == 0;
+}
+
+/* Only a C++ library's own operator delete is known to end in free. */
+static word replacement_for_new(const char *symbol, void *library) {
+    word real = lookup_in(RTLD_DEFAULT, symbol);
+    if (!real) real = lookup_in(library, symbol);
+    if (!defined_in(real, "libstdc++") && !defined_in(real, "libc++")) return 0;
+    STORE(standard_new, (void *(*)(size_t))real);
+    return (word)driver_new;
+}
+
+word tags_replacement(const char *symbol, void *library) {
+    static const struct {
+        const char *symbol;
+        void *replacement;
+    } replacements[] = {
+        {"malloc", driver_malloc},     {"calloc", driver_calloc},
+        {"realloc", driver_realloc},   {"memalign", driver_memalign},
+        {"aligned_alloc", driver_aligned_alloc}, {"posix_memalign", driver_posix_memalign},
+        {"mmap", driver_mmap},         {"mmap64", driver_mmap},
+        {"munmap", driver_munmap},     {"mremap", driver_mremap},
+        {"free", free},
+    };
+    for (size_t i = 0; i < COUNT(replacements); i++)
+        if (strcmp(symbol, replacements[i].symbol) == 0) return (word)replacements[i].replacement;
+    return strcmp(symbol, "_Znwm") == 0 || strcmp(symbol, "_Znam") == 0 ? replacement_for_new(symbol, library) : 0;
+}
+
+bool tags_start(void) {
+    if (LOAD(directory)) return true;
+    /* An executable with an allocator of its own comes before us. Its address cannot tell: it may be a PLT stub. */
+    ((void (*)(void *))lookup_in(RTLD_DEFAULT, "free"))(NULL);
+    struct object allocator;
+    if (!LOAD(saw_null_free) || !object_at(lookup_next("free"), &allocator)) return false;
+    if (!within(allocator.span, lookup_next("malloc")) || !within(allocator.span, lookup_next("malloc_usable_size"))) return false;
+    struct tag_leaf **leaves = map_pages(LEAVES * sizeof *leaves), **other = NULL;
+    if (!leaves) return false;
+    madvise(leaves, LEAVES * sizeof *leaves, MADV_NOHUGEPAGE);
+    if (!__atomic_compare_exchange_n(&directory, &other, leaves, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        munmap(leaves, LEAVES * sizeof *leaves);
+    if (within(allocator.span, lookup_next("gnu_get_libc_version"))) facts_set(FACT_GLIBC_HEAP);
+    STORE(facts.tags, (word)LOAD(directory));
+    return true;
+}

@@ -1,0 +1,8 @@
+/* Sizes that entry.S and hook.c must agree on. */
+#pragma once
+
+#define STUB_COUNT 2048
+#define STUB_BYTES 16
+#define BINDING_BYTES 16
+#define CALL_KEPT 112
+#define CALL_BYTES 192

@@ -1,0 +1,157 @@
+#include "hook/hook.h"
+
+#include "driver/drivers.h"
+#include "driver/tags.h"
+#include "hook/entry.h"
+#include "hook/lookup.h"
+#include "scan/copier.h"
+#include "scan/exit.h"
+#include "stack/objects.h"
+#include "stack/unwind.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum { WIPED_BYTES = 4096, STACK_MARGIN = 2 * PAGE, NOT_FOUND = 500 };
+
+_Static_assert(offsetof(struct call, kept) == CALL_KEPT && sizeof(struct call) <= CALL_BYTES, "see entry.h");
+_Static_assert(sizeof(struct binding) == BINDING_BYTES, "see entry.h");
+
+extern const char hook_stubs[] __attribute__((visibility("hidden")));
+struct binding hook_bindings[STUB_COUNT];
+static uint32_t bound;
+
+/* The innermost call on this thread. Values rather than a pointer, since an exception can leave it behind.
+ * The argument is inverted so that a scan does not take it for a reference. */
+static THREAD_LOCAL struct current {
+    const struct hook *hook;
+    word inverted_argument;
+    const word *frame;
+    int error; /* errno as the program should see it */
+} current;
+
+/* Lock-free: two threads that race may each make a binding, and both work. */
+word hook_bind(const struct hook *hook, word real) {
+    if (!real || is_ours(real)) return real;
+    uint32_t i = 0, count = LOAD(bound);
+    while (i < count && i < STUB_COUNT && !(LOAD(hook_bindings[i].real) == real && hook_bindings[i].hook == hook)) i++;
+    if (i == count) {
+        i = __atomic_fetch_add(&bound, 1, __ATOMIC_ACQ_REL);
+        if (i < STUB_COUNT) {
+            hook_bindings[i].hook = hook;
+            STORE(hook_bindings[i].real, real);
+        }
+    }
+    if (i < STUB_COUNT) return (word)hook_stubs + i * STUB_BYTES;
+    facts_unhooked(hook->name);
+    return real;
+}
+
+word hook_unbind(word function) {
+    word i = (function - (word)hook_stubs) / STUB_BYTES;
+    return i < STUB_COUNT ? hook_bindings[i].real : function;
+}
+
+bool call_forward(struct call *call) {
+    typedef word narrow(word, word, word, word, word, word);
+    typedef word wide(word, word, word, word, word, word, word, word, word, word, word, word, word, word);
+    const word *a = call->arguments;
+    errno = current.error;
+    if (call->hook->words <= REGISTER_WORDS)
+        call->result = ((narrow *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5]);
+    else
+        call->result = ((wide *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]);
+    current.error = errno;
+    return (int32_t)call->result == 0;
+}
+
+static size_t bytes_to_wipe(const word *frame) {
+    struct range stack = thread_stack();
+    if (LOAD(facts.flags) & (FACT_VALGRIND | FACT_NESTED_STACKS) || !within(stack, (word)frame)) return 0;
+    return (word)frame - stack.start > WIPED_BYTES + STACK_MARGIN ? WIPED_BYTES : 0;
+}
+
+struct dispatched {
+    word result;
+    size_t wipe;
+};
+
+/* Called by hook_entry. */
+struct dispatched hook_dispatch(struct call *call, struct binding *binding, const word *frame);
+__attribute__((no_sanitize_address)) struct dispatched hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
+    struct current outer = current;
+    const struct hook *hook = binding->hook;
+    current = (struct current){hook, ~call->arguments[0], frame, errno};
+    call->frame = frame;
+    call->hook = hook;
+    call->acquired = false;
+    call->result = NOT_FOUND;
+    /* Only as many words as it takes: the caller's stack may end right after them. */
+    if (hook->words > REGISTER_WORDS)
+        for (size_t i = REGISTER_WORDS; i < MAX_WORDS; i++) call->arguments[i] = i < hook->words ? frame[2 + i - REGISTER_WORDS] : 0;
+    call->real = LOAD(binding->real);
+    if (!call->real) call->real = lookup_export(binding, frame[1]);
+
+    /* A shim between two of our hooks passes the same call on, and it counts once. */
+    bool repeated = outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
+    if (call->real) {
+        if (repeated) call_forward(call);
+        else hook->handle(call);
+    }
+    struct dispatched done = {call->result, call->acquired ? bytes_to_wipe(frame) : 0};
+    errno = current.error;
+    current = outer;
+    return done;
+}
+
+const struct hook *hook_named(const struct hook *hooks, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(hooks[i].name, name) == 0) return &hooks[i];
+    return NULL;
+}
+
+struct block call_block(const struct call *call, word address) {
+    const struct hook *hook = call->hook;
+    return (struct block){.address = address, .size = ARGUMENT(call, size), .parent = ARGUMENT(call, parent),
+                          .context = ARGUMENT(call, context), .flags = hook->flags, .type = hook->type, .parent_type = hook->type};
+}
+
+static void take_stack(const struct call *call, struct origin *origin, enum space space) {
+    origin->call = call->hook->name;
+    origin->space = space;
+    unwind(call->frame, origin);
+}
+
+void call_acquire(struct call *call, struct block block, enum space space) {
+    /* What a driver allocates through its own entry points it may free by ways that we do not see. */
+    if (!block.address || is_driver(call->frame[1]) || !run_folder()) return;
+    call->acquired = true;
+    if (block.flags & BLOCK_HIDDEN) {
+        blocks_add(block, NULL);
+        return;
+    }
+    struct origin origin;
+    take_stack(call, &origin, space);
+    blocks_add(block, &origin);
+    exit_watch();
+    if (block.flags & BLOCK_CONTENTS) copier_start();
+}
+
+void call_retain(struct call *call, word address) {
+    struct origin origin;
+    take_stack(call, &origin, SPACE_HANDLE);
+    if (!blocks_retain(call->hook->type, address, &origin)) call_acquire(call, call_block(call, address), SPACE_HANDLE);
+    call->acquired = true;
+}
+
+/* Counted even when the return address is in a driver: a callback of the program's may have made a tail call. */
+void handle_release(struct call *call) {
+    struct released released = blocks_release(call->hook->type, ARGUMENT(call, subject));
+    blocks_settle(&released, call_forward(call));
+}
+
+void handle_lending(struct call *call) {
+    tags_lend(1);
+    call_forward(call);
+    tags_lend(-1);
+}

@@ -1,0 +1,65 @@
+/* One mechanism for every intercepted function. A back end is a table of hooks and a few handlers. */
+#pragma once
+
+#include "ledger/blocks.h"
+
+enum { REGISTER_WORDS = 6, MAX_WORDS = 14 };
+
+struct call;
+
+/* Arguments are numbered from 1, so that 0 means none. */
+struct hook {
+    const char *name;
+    uint8_t words; /* how many arguments it takes; for a structure passed by value, up to its last stack word */
+    void (*handle)(struct call *);
+    uint8_t type, space;
+    uint16_t flags;
+    uint8_t subject; /* the object to act on, or where a new one is written */
+    uint8_t size, parent, context, details, stream, event, callback, user_data;
+    uint8_t callback_words; /* how many arguments the callback takes; user data is its last */
+    uint8_t slot;           /* in an OpenCL dispatch table */
+};
+
+/* A hook in front of one real function. Several drivers, or a driver and a shim, each get their own. */
+struct binding {
+    const struct hook *hook;
+    word real;
+};
+
+struct call {
+    word arguments[MAX_WORDS];
+    word kept[5];      /* the caller's rbx and r12 to r15 */
+    const word *frame; /* the caller's rbp, then the return address, then its stack */
+    const struct hook *hook;
+    word real;
+    word result;
+    bool acquired;
+};
+
+#define ARGUMENT(call, role) ((call)->hook->role ? (call)->arguments[(call)->hook->role - 1] : 0)
+
+/* Defines an exported function that runs `binding`, which must have hidden linkage. */
+#define EXPORT_BINDING(name, binding)                                                                      \
+    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"              \
+            ".cfi_startproc\nendbr64\nlea " #binding "(%rip), %r11\njmp hook_entry\n.cfi_endproc\n"        \
+            ".size " #name ", . - " #name "\n.popsection")
+
+/* A function pointer that runs `hook` in front of `real`. */
+word hook_bind(const struct hook *hook, word real);
+/* The function behind such a pointer. Any other pointer comes back as it is. */
+word hook_unbind(word function);
+const struct hook *hook_named(const struct hook *hooks, size_t count, const char *name);
+
+/* Calls the real function, and returns whether it gave the status 0. */
+bool call_forward(struct call *call);
+/* The block that the hook's row describes, at an address. */
+struct block call_block(const struct call *call, word address);
+/* Records a block as allocated by this call's stack. */
+void call_acquire(struct call *call, struct block block, enum space space);
+/* Adds a reference; to a block that is not in the ledger, the first. */
+void call_retain(struct call *call, word address);
+
+/* Handlers that back ends share. */
+void handle_release(struct call *call);
+/* For calls during which the driver copies pointers that it will use on the program's behalf. */
+void handle_lending(struct call *call);

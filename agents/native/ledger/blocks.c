@@ -1,0 +1,225 @@
+#include "ledger/blocks.h"
+
+#include "ledger/index.h"
+
+/* How long a free waits for the copier to finish with its block. */
+#define PIN_PATIENCE (5000 * MILLISECOND)
+
+struct key {
+    word address;
+    enum block_type type;
+};
+
+static struct state {
+    struct index index;
+    uint32_t first_free;
+    uint32_t pinned;
+    uint64_t last_born;
+} state;
+
+static struct block *block_at(uint32_t number) { return ledger_record(TABLE_BLOCKS, number); }
+
+static uint32_t hash_of(enum block_type type, word address) { return (uint32_t)(mix(address + type) >> 32); }
+
+static bool is_block(uint32_t number, const void *wanted) {
+    const struct key *key = wanted;
+    const struct block *block = block_at(number);
+    return block->address == key->address && block->type == key->type;
+}
+
+static struct index_slot *find_slot(enum block_type type, word address) {
+    return index_find(&state.index, hash_of(type, address), is_block, &(struct key){address, type});
+}
+
+static struct block *find(enum block_type type, word address) {
+    const struct index_slot *slot = find_slot(type, address);
+    return slot ? block_at(slot->number) : NULL;
+}
+
+static bool insert(const struct block *block) {
+    uint32_t number = 0;
+    if (index_make_room(&state.index))
+        number = block_at(state.first_free) ? state.first_free : ledger_reserve(TABLE_BLOCKS);
+    if (!number) {
+        ledger_overflowed();
+        return false;
+    }
+    struct block *slot = block_at(number);
+    struct block unborn = *block;
+    unborn.born = 0;
+    state.first_free = slot->next_free;
+    *slot = unborn;
+    STORE(slot->born, block->born);
+    ledger_commit(TABLE_BLOCKS);
+    index_add(&state.index, hash_of(block->type, block->address), number);
+    return true;
+}
+
+static void erase(struct header *header, struct index_slot *slot, uint64_t time) {
+    struct block *block = block_at(slot->number);
+    site_freed(header, block, time, false);
+    STORE(block->born, 0);
+    block->next_free = state.first_free;
+    state.first_free = slot->number;
+    index_remove(&state.index, slot);
+}
+
+static void note_retain(struct block *block, const struct origin *origin) {
+    block->references++;
+    if (!origin) return;
+    block->retains[1] = site_intern(origin);
+    if (block->references == 2) block->retains[0] = block->retains[1];
+}
+
+void blocks_add(struct block block, const struct origin *origin) {
+    uint64_t time = now();
+    struct header *header = ledger_lock();
+    if (!header) return;
+    struct index_slot *same = find_slot(block.type, block.address);
+    if (same && block.flags & BLOCK_SHARED) {
+        note_retain(block_at(same->number), origin);
+        ledger_unlock();
+        return;
+    }
+    /* The driver has handed this address out again, so the old block was freed by a call that we do not see. */
+    if (same) erase(header, same, time);
+
+    struct block *parent = block.parent ? find(block.parent_type, block.parent) : NULL;
+    if (parent && !block.context) block.context = parent->context;
+    if (!parent) block.flags &= (uint16_t)~BLOCK_HOLDS_PARENT;
+    block.born = state.last_born = time > state.last_born ? time : state.last_born + 1;
+    block.references = 1;
+    block.site = origin ? site_intern(origin) : 0;
+    if (origin && !block.site) {
+        ledger_overflowed();
+    } else if (insert(&block)) {
+        site_allocated(header, &block);
+        if (block.flags & BLOCK_HOLDS_PARENT) parent->references++;
+    }
+    ledger_unlock();
+}
+
+bool blocks_retain(enum block_type type, word address, const struct origin *origin) {
+    if (!ledger_lock()) return false;
+    struct block *block = find(type, address);
+    if (block) note_retain(block, origin);
+    ledger_unlock();
+    return block != NULL;
+}
+
+bool blocks_flag(enum block_type type, word address, enum block_flag flag) {
+    if (!ledger_lock()) return false;
+    struct block *block = find(type, address);
+    if (block) block->flags |= (uint16_t)flag;
+    ledger_unlock();
+    return block != NULL;
+}
+
+/* Freeing memory that the copier is reading would be a device fault of our making. */
+static struct index_slot *find_unpinned(enum block_type type, word address, uint64_t time) {
+    struct index_slot *slot;
+    while ((slot = find_slot(type, address)) && slot->number == state.pinned && now() < time + PIN_PATIENCE) {
+        ledger_unlock();
+        pause_for(MILLISECOND / 10);
+        ledger_lock();
+    }
+    return slot;
+}
+
+struct released blocks_release(enum block_type type, word address) {
+    struct released released = {.time = now()};
+    struct header *header = ledger_lock();
+    if (!header) return released;
+    struct index_slot *slot = find_unpinned(type, address, released.time);
+    if (slot) {
+        struct block *block = block_at(slot->number);
+        released.block = *block;
+        if (block->references > 1) block->references--;
+        else erase(header, slot, released.time);
+    }
+    ledger_unlock();
+    return released;
+}
+
+void blocks_settle(const struct released *released, bool freed) {
+    const struct block *block = &released->block;
+    if (!block->born) return;
+    if (block->references > 1) {
+        if (!freed) blocks_retain(block->type, block->address, NULL);
+    } else if (!freed) {
+        struct header *header = ledger_lock();
+        if (!header) return;
+        if (!find(block->type, block->address) && insert(block)) site_freed(header, block, released->time, true);
+        ledger_unlock();
+    } else if (block->flags & BLOCK_HOLDS_PARENT) {
+        struct released parent = blocks_release(block->parent_type, block->parent);
+        blocks_settle(&parent, true);
+    }
+}
+
+static void release_where(enum block_type type, struct range addresses, word parent) {
+    for (uint32_t number = 1; ledger_lock(); number++) {
+        const struct block *block;
+        for (; (block = block_at(number)); number++)
+            if (block->born && block->type == type && (parent ? block->parent == parent : within(addresses, block->address)))
+                break;
+        word address = block ? block->address : 0;
+        ledger_unlock();
+        if (!block) return;
+        struct released released = blocks_release(type, address);
+        blocks_settle(&released, true);
+    }
+}
+
+void blocks_release_range(enum block_type type, struct range range) { release_where(type, range, 0); }
+
+void blocks_release_children(enum block_type type, word parent) { release_where(type, (struct range){0}, parent); }
+
+void blocks_orphan(word context) {
+    struct header *header = ledger_lock();
+    if (!header) return;
+    struct block *block;
+    for (uint32_t number = 1; (block = block_at(number)); number++) {
+        if (!block->born || block->context != context || block->flags & BLOCK_ORPHANED) continue;
+        struct index_slot *slot = find_slot(block->type, block->address);
+        if (!slot || block->flags & BLOCK_OUTLIVES) {
+            block->context = 0;
+        } else if (block->flags & BLOCK_HIDDEN) {
+            erase(header, slot, 0);
+        } else {
+            block->flags |= BLOCK_ORPHANED;
+            site_orphaned(header, block);
+            index_remove(&state.index, slot);
+        }
+    }
+    ledger_unlock();
+}
+
+/* Exit can begin in a signal handler that interrupted a hook, so this must not wait for the lock. */
+__attribute__((no_sanitize_thread)) bool blocks_any_since(uint64_t time, word context) {
+    const struct block *block;
+    for (uint32_t number = 1; (block = block_at(number)); number++)
+        if (block->born > time && !(block->flags & (BLOCK_HIDDEN | BLOCK_ORPHANED)) && (!context || block->context == context))
+            return true;
+    return false;
+}
+
+bool blocks_pin(uint32_t number, uint64_t born, struct block *copy) {
+    if (!ledger_lock()) return false;
+    const struct block *block = block_at(number);
+    bool live = block && born && block->born == born && find(block->type, block->address) == block;
+    if (live) {
+        *copy = *block;
+        state.pinned = number;
+    }
+    ledger_unlock();
+    return live;
+}
+
+void blocks_unpin(void) {
+    if (!ledger_lock()) return;
+    state.pinned = 0;
+    ledger_unlock();
+}
+
+void blocks_abandon(void) { state = (struct state){0}; }

@@ -1,0 +1,38 @@
+/* The live blocks. Every function takes the ledger's lock itself, and does nothing without a ledger. */
+#pragma once
+
+#include "ledger/sites.h"
+
+/* What a release changed, so that it can be taken back. */
+struct released {
+    struct block block; /* `born` is 0 if the ledger did not know it */
+    uint64_t time;
+};
+
+/* Records a block. `origin` is NULL for a hidden one. With no context of its own it takes its parent's. */
+void blocks_add(struct block block, const struct origin *origin);
+/* Adds a reference. False if the block is unknown. */
+bool blocks_retain(enum block_type type, word address, const struct origin *origin);
+/* Adds flags. False if the block is unknown. */
+bool blocks_flag(enum block_type type, word address, enum block_flag flag);
+
+/* Drops a reference. Call it before the driver frees the address: afterwards, another thread may own it. */
+struct released blocks_release(enum block_type type, word address);
+/* Call once the driver has answered. */
+void blocks_settle(const struct released *released, bool freed);
+
+/* Releases for good every block of a type that starts in a range, or that has a given parent. */
+void blocks_release_range(enum block_type type, struct range range);
+void blocks_release_children(enum block_type type, word parent);
+
+/* A context's blocks are gone without having been freed. They stay in the ledger, and their addresses are free. */
+void blocks_orphan(word context);
+
+/* Whether a reported block was born after `time`, in `context` or, given 0, anywhere. Takes no lock. */
+bool blocks_any_since(uint64_t time, word context);
+
+/* Copies a block's record, and keeps it from being freed until `blocks_unpin`. For the copier alone. */
+bool blocks_pin(uint32_t number, uint64_t born, struct block *copy);
+void blocks_unpin(void);
+
+void blocks_abandon(void);

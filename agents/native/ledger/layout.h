@@ -1,0 +1,193 @@
+/* What the library shares with `leakledger run`. A test holds leakledger/ledger/layout.py against this file.
+ *
+ * A ledger is a header and then extents. Each extent is an array of records of one table, and record numbers
+ * run on through that table's extents in file order. */
+#pragma once
+
+#include <stdint.h>
+
+#define LEDGER_MAGIC UINT64_C(0x0152454744454c4c)
+
+enum {
+    HEADER_BYTES = 64 * 1024,
+    EXTENT_BYTES = 256 * 1024,
+    MAX_EXTENTS = 8192,
+    MAX_DEPTH = 64,
+    MAX_DRIVERS = 32,
+    MAX_PIECES = 1024,
+    WINDOW_BYTES = 16 * 1024 * 1024,
+    LIFETIME_BUCKETS = 10,
+    FOLDER_BYTES = 96,
+    NAME_BYTES = 48,
+    COMMAND_BYTES = 4096,
+    /* A frame is a module number above an offset. Module 0 is code that no file holds. */
+    MODULE_SHIFT = 48,
+};
+
+enum table { TABLE_BLOCKS = 1, TABLE_SITES, TABLE_MODULES, TABLES };
+enum space { SPACE_HANDLE, SPACE_DEVICE, SPACE_PINNED, SPACE_MANAGED, SPACES };
+
+/* Blocks of different types may share an address. */
+enum block_type {
+    TYPE_HOLD = 1,
+    TYPE_CL_OBJECT,
+    TYPE_CL_SVM,
+    TYPE_CL_USM,
+    TYPE_CL_MAPPING,
+    TYPE_CUDA_POINTER,
+    TYPE_CUDA_OBJECT,
+    TYPE_CUDA_REGISTERED,
+    TYPE_CUDA_RESERVATION,
+    TYPE_CUDA_PHYSICAL,
+    TYPE_CUDA_MAPPING,
+    TYPE_CUDA_GLOBAL,
+    TYPE_CUDA_TEXTURE,
+    TYPE_CUDA_SURFACE,
+};
+
+enum block_flag {
+    BLOCK_RANGE = 1 << 0,        /* `address` is a pointer to `size` bytes, not an opaque handle */
+    BLOCK_CONTENTS = 1 << 1,     /* it can hold pointers, and the copier can fetch them */
+    BLOCK_SPARSE = 1 << 2,       /* it may have no readable memory behind it */
+    BLOCK_HIDDEN = 1 << 3,       /* it guides the scan, has no site and is never reported */
+    BLOCK_ROOT = 1 << 4,         /* reachable whether or not anything points to it */
+    BLOCK_UNPROVABLE = 1 << 5,   /* finding no pointer to it proves nothing */
+    BLOCK_HOST = 1 << 6,         /* it lies over host memory that the program uses directly */
+    BLOCK_HOLDS_PARENT = 1 << 7, /* it is one of its parent's references */
+    BLOCK_SHARED = 1 << 8,       /* acquiring its address again adds a reference */
+    BLOCK_OUTLIVES = 1 << 9,     /* it survives its context */
+    BLOCK_ORPHANED = 1 << 10,    /* its context was destroyed before it was freed */
+};
+
+struct block {
+    uint64_t born; /* unique in the ledger; 0 in a free slot; written last */
+    uint64_t address;
+    uint64_t size;
+    uint64_t parent; /* a block that the program can get back to from this one */
+    uint64_t context;
+    uint32_t site;
+    uint32_t references;
+    uint32_t retains[2]; /* sites: the latest to take a second reference, and the latest to take any */
+    uint32_t next_free;
+    uint16_t flags;
+    uint8_t type;
+    uint8_t parent_type;
+};
+
+struct site {
+    uint64_t allocations;
+    uint64_t frees;
+    uint64_t allocated_bytes;
+    uint64_t live_bytes;
+    uint64_t peak_bytes;
+    /* `bytes_at_peak` is current only while `peak_number` is the space's. Otherwise the site has not changed
+     * since that peak, and `live_bytes` is the answer. */
+    uint64_t bytes_at_peak;
+    uint64_t peak_number;
+    uint64_t lifetimes[LIFETIME_BUCKETS];
+    uint32_t space;
+    uint32_t depth;
+    char call[NAME_BYTES];
+    uint64_t frames[MAX_DEPTH];
+};
+
+struct module {
+    uint32_t build_id_bytes;
+    uint8_t build_id[60];
+    char path[4032];
+};
+
+struct space_total {
+    uint64_t live_bytes;
+    uint64_t peak_bytes;
+    uint64_t peak_number;
+};
+
+enum fact {
+    FACT_FULL = 1 << 0,          /* a block or a site could not be recorded */
+    FACT_VALGRIND = 1 << 1,
+    FACT_BLIND = 1 << 2,         /* a driver's own memory cannot be told from the program's */
+    FACT_GLIBC_HEAP = 1 << 3,
+    FACT_NESTED_STACKS = 1 << 4, /* code runs on a stack that lies within a thread's own */
+    FACT_PYTHON = 1 << 5,
+    FACT_PYTHON_GONE = 1 << 6,   /* the interpreter has cleared its modules */
+};
+
+/* What is true of the process rather than of its blocks, and so also of a forked child. */
+struct facts {
+    uint64_t flags;
+    uint64_t tags; /* the address of the tag directory */
+    uint64_t drivers[MAX_DRIVERS][2];
+};
+
+/* The tag directory has one pointer for each 2^LEAF_SHIFT bytes of address space, to a `tag_leaf` or to nothing. */
+enum { ADDRESS_BITS = 47, LEAF_SHIFT = 26, GRANULE_SHIFT = 4, PAGE_SHIFT = 12 };
+
+enum tag {
+    TAG_START = 1 << 0,   /* a driver's heap block begins with this granule */
+    TAG_END = 1 << 1,     /* it ends with this one */
+    TAG_HALF = 1 << 2,    /* in the middle of it */
+    TAG_LENT = 1 << 3,    /* it may hold pointers on the program's behalf, as a graph's nodes do */
+    TAG_RETIRED = 1 << 4, /* it has been freed, and waits to be wiped */
+};
+
+struct tag_leaf {
+    uint8_t granules[1 << (LEAF_SHIFT - GRANULE_SHIFT)];
+    uint8_t pages[1 << (LEAF_SHIFT - PAGE_SHIFT)]; /* 1 where a driver mapped the page */
+};
+
+enum piece_status { PIECE_FAILED, PIECE_COPIED, PIECE_GONE };
+
+/* A part of a block to copy into the window. A length of 0 asks to wait for the work queued in its context. */
+struct piece {
+    uint64_t born;
+    uint64_t offset;
+    uint64_t length;
+    uint32_t block;
+    uint32_t status;
+};
+
+/* The scanner fills `pieces`, raises `asked` and waits until `answered` equals it. No pieces: the scan is over. */
+struct mailbox {
+    uint32_t asked;
+    uint32_t answered;
+    uint32_t thread; /* the copier's, or 0 */
+    uint32_t count;
+    uint32_t running; /* 1 if the workload goes on after this scan */
+    uint32_t unused;
+    uint64_t window;
+    struct piece pieces[MAX_PIECES];
+};
+
+struct header {
+    uint64_t magic; /* written last */
+    uint64_t address; /* where the process maps this header */
+    uint32_t pid;
+    uint32_t exiting;
+    uint32_t counts[TABLES]; /* of records, the unused record 0 included */
+    uint32_t command_bytes;
+    uint32_t unused;
+    struct space_total spaces[SPACES];
+    struct facts facts;
+    struct mailbox mailbox;
+    char unhooked[NAME_BYTES]; /* something that was in use and not intercepted */
+    char executable[4096];
+    char command[COMMAND_BYTES];
+    uint8_t extents[MAX_EXTENTS]; /* each one's table */
+};
+
+/* `leakledger scan` sends OCCASION_USER, with a process id for `thread`. */
+enum occasion { OCCASION_EXIT = 1, OCCASION_CONTEXT, OCCASION_USER };
+
+/* Sent over the run's socket. The thread then waits until the other end closes. */
+struct request {
+    uint32_t occasion;
+    uint32_t thread;
+    uint64_t context;
+    uint64_t stack;        /* nothing below this address is live on the asking thread's stack */
+    uint64_t registers[6]; /* the callee-saved ones */
+    char ledger[NAME_BYTES];
+};
+
+_Static_assert(sizeof(struct header) <= HEADER_BYTES, "the header outgrew its space");
+_Static_assert(sizeof(struct block) == 64, "a block is one cache line");

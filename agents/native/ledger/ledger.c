@@ -1,0 +1,181 @@
+#include "ledger/ledger.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+struct facts facts;
+
+static const size_t record_bytes[TABLES] = {
+    [TABLE_BLOCKS] = sizeof(struct block),
+    [TABLE_SITES] = sizeof(struct site),
+    [TABLE_MODULES] = sizeof(struct module),
+};
+/* Sites are never freed, so a program with endlessly varied stacks needs a stop. */
+static const uint32_t most_records[TABLES] = {
+    [TABLE_BLOCKS] = UINT32_MAX,
+    [TABLE_SITES] = 1 << 16,
+    [TABLE_MODULES] = 1 << 12,
+};
+
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static char *extents[TABLES][MAX_EXTENTS];
+static struct state {
+    struct header *header;
+    bool tried;
+    uint64_t retry_at;
+    uint32_t extent_count;
+    uint32_t table_extents[TABLES];
+    uint32_t counts[TABLES];
+    char name[NAME_BYTES];
+} state;
+
+/* The file is opened afresh each time, because programs close descriptors that they do not know. */
+static int open_file(const char *suffix, int flags) {
+    char path[FOLDER_BYTES + NAME_BYTES + 16];
+    snprintf(path, sizeof path, "%s/%s%s", run_folder(), state.name, suffix);
+    return open(path, flags | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600);
+}
+
+/* A sparse page on a full tmpfs is SIGBUS, and growing past the file size limit is SIGXFSZ. */
+static void *map_part(int file, off_t offset, size_t bytes) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)offset + bytes > limit.rlim_cur) return NULL;
+    if (posix_fallocate(file, offset, (off_t)bytes) != 0) return NULL;
+    void *part = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+    return part == MAP_FAILED ? NULL : part;
+}
+
+static void copy_facts(struct header *header) {
+    __atomic_fetch_or(&header->facts.flags, LOAD(facts.flags), __ATOMIC_SEQ_CST);
+    header->facts.tags = LOAD(facts.tags);
+    for (size_t i = 0; i < MAX_DRIVERS; i++)
+        for (size_t edge = 0; edge < 2; edge++) header->facts.drivers[i][edge] = LOAD(facts.drivers[i][edge]);
+}
+
+static void describe_process(struct header *header) {
+    header->pid = (uint32_t)getpid();
+    header->address = (word)header;
+    if (readlink("/proc/self/exe", header->executable, sizeof header->executable - 1) < 0) return;
+    int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return;
+    ssize_t bytes = read(file, header->command, sizeof header->command);
+    header->command_bytes = bytes > 0 ? (uint32_t)bytes : 0;
+    close(file);
+}
+
+/* The lock on the file lasts as long as the mapping does, which tells `run` when this process image is gone.
+ * If the header cannot be made, the empty file tells `run` that it missed a process. */
+static void create(void) {
+    state.tried = true;
+    if (!run_folder()) return;
+    snprintf(state.name, sizeof state.name, "%d-%llx", getpid(), (unsigned long long)now());
+    int file = open_file(".ledger", O_CREAT | O_EXCL);
+    if (file < 0) return;
+    struct header *header = flock(file, LOCK_SH) == 0 ? map_part(file, 0, HEADER_BYTES) : NULL;
+    close(file);
+    if (!header) return;
+    describe_process(header);
+    for (int table = TABLE_BLOCKS; table < TABLES; table++) state.counts[table] = 1;
+    __atomic_store_n(&state.header, header, __ATOMIC_SEQ_CST);
+    copy_facts(header);
+    STORE(header->magic, LEDGER_MAGIC);
+}
+
+static bool grow(enum table table) {
+    if (state.extent_count == MAX_EXTENTS || now() < state.retry_at) return false;
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    int file = open_file(".ledger", 0);
+    off_t offset = HEADER_BYTES + (off_t)state.extent_count * EXTENT_BYTES;
+    char *extent = file < 0 ? NULL : map_part(file, offset, EXTENT_BYTES);
+    if (file >= 0) close(file);
+    pthread_setcancelstate(cancellation, NULL);
+    if (!extent) {
+        state.retry_at = now() + 1000 * MILLISECOND;
+        return false;
+    }
+    extents[table][state.table_extents[table]++] = extent;
+    state.header->extents[state.extent_count++] = (uint8_t)table;
+    return true;
+}
+
+struct header *ledger_lock(void) {
+    pthread_mutex_lock(&lock);
+    if (__builtin_expect(!state.tried, 0)) {
+        int cancellation;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+        create();
+        pthread_setcancelstate(cancellation, NULL);
+    }
+    if (!state.header) ledger_unlock();
+    return state.header;
+}
+
+void ledger_unlock(void) { pthread_mutex_unlock(&lock); }
+
+void ledger_open(void) {
+    if (!ledger_header() && ledger_lock()) ledger_unlock();
+}
+
+struct header *ledger_header(void) { return LOAD(state.header); }
+
+const char *ledger_name(void) { return state.name; }
+
+uint32_t ledger_count(enum table table) { return LOAD(state.counts[table]); }
+
+static inline void *locate(enum table table, uint32_t number) {
+    uint32_t each = (uint32_t)(EXTENT_BYTES / record_bytes[table]);
+    return extents[table][number / each] + number % each * record_bytes[table];
+}
+
+void *ledger_record(enum table table, uint32_t number) {
+    return number && number < ledger_count(table) ? locate(table, number) : NULL;
+}
+
+uint32_t ledger_reserve(enum table table) {
+    uint32_t number = state.counts[table];
+    uint32_t room = state.table_extents[table] * (uint32_t)(EXTENT_BYTES / record_bytes[table]);
+    if (number < most_records[table] && (number < room || grow(table))) {
+        STORE(state.counts[table], number + 1);
+        return number;
+    }
+    ledger_overflowed();
+    return 0;
+}
+
+void ledger_commit(enum table table) { STORE(state.header->counts[table], state.counts[table]); }
+
+void facts_set(uint64_t flags) {
+    __atomic_fetch_or(&facts.flags, flags, __ATOMIC_SEQ_CST);
+    struct header *header = ledger_header();
+    if (header) __atomic_fetch_or(&header->facts.flags, flags, __ATOMIC_SEQ_CST);
+}
+
+void facts_publish(void) {
+    pthread_mutex_lock(&lock);
+    if (state.header) copy_facts(state.header);
+    ledger_unlock();
+}
+
+void facts_unhooked(const char *name) {
+    struct header *header = ledger_lock();
+    if (!header) return;
+    if (!header->unhooked[0]) snprintf(header->unhooked, sizeof header->unhooked, "%s", name);
+    ledger_unlock();
+}
+
+void ledger_overflowed(void) { __atomic_fetch_or(&state.header->facts.flags, FACT_FULL, __ATOMIC_SEQ_CST); }
+
+void ledger_abandon(void) {
+    if (state.header) munmap(state.header, HEADER_BYTES);
+    for (int table = TABLE_BLOCKS; table < TABLES; table++)
+        for (uint32_t i = 0; i < state.table_extents[table]; i++)
+            if (extents[table][i]) munmap(extents[table][i], EXTENT_BYTES);
+    state = (struct state){0};
+    lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+}

@@ -1,0 +1,38 @@
+/* The ledger's file: a header, and tables that grow by extents.
+ *
+ * The workload can scribble on this memory, so nothing read from it is used as an address or a bound. */
+#pragma once
+
+#include "base.h"
+#include "ledger/layout.h"
+
+extern struct facts facts;
+
+/* Takes the lock and opens the ledger if need be. Without a ledger it returns NULL, and holds no lock.
+ * Never call the dynamic loader while holding it: constructors take the two locks in the other order. */
+struct header *ledger_lock(void);
+void ledger_unlock(void);
+/* Shows `run` that this process's GPU calls reach us, even if it allocates nothing. */
+void ledger_open(void);
+
+/* The header if this process has a ledger. Needs no lock. */
+struct header *ledger_header(void);
+const char *ledger_name(void);
+uint32_t ledger_count(enum table table);
+/* NULL for a number that is out of range. */
+void *ledger_record(enum table table, uint32_t number);
+
+/* With the lock held: the number of a zeroed record, or 0 when full. `ledger_commit` makes it count. */
+uint32_t ledger_reserve(enum table table);
+void ledger_commit(enum table table);
+/* Records that something was left out for want of room. */
+void ledger_overflowed(void);
+
+/* Takes no lock. */
+void facts_set(uint64_t flags);
+/* Copies the rest of `facts` to the ledger, if there is one. */
+void facts_publish(void);
+/* Records that something was in use and not intercepted. */
+void facts_unhooked(const char *name);
+
+void ledger_abandon(void);

@@ -1,0 +1,26 @@
+/* Interned stacks, the modules that they name, and each site's counters. */
+#pragma once
+
+#include "ledger/ledger.h"
+
+/* A call, and the stack that made it. */
+struct origin {
+    const char *call;
+    uint32_t space;
+    uint32_t depth;
+    uint64_t hash;
+    uint64_t frames[MAX_DEPTH];
+};
+
+/* Takes the lock. 0 when the ledger is full or absent. */
+uint32_t module_intern(const char *path, const uint8_t *build_id, size_t build_id_bytes);
+
+/* The rest need the lock held. */
+uint32_t site_intern(const struct origin *origin);
+void site_allocated(struct header *header, const struct block *block);
+/* `undo` takes back a free that the driver refused. */
+void site_freed(struct header *header, const struct block *block, uint64_t time, bool undo);
+/* The block no longer takes up memory, though nobody freed it. */
+void site_orphaned(struct header *header, const struct block *block);
+
+void sites_abandon(void);

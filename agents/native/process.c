@@ -1,0 +1,73 @@
+/* The library's life in a process: its settings, its start and fork. */
+#include "base.h"
+#include "driver/drivers.h"
+#include "driver/imports.h"
+#include "ledger/blocks.h"
+#include "ledger/ledger.h"
+#include "ledger/sites.h"
+#include "scan/copier.h"
+#include "scan/exit.h"
+#include "stack/objects.h"
+#include "stack/unwind.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static char folder[FOLDER_BYTES];
+static pthread_once_t started = PTHREAD_ONCE_INIT;
+
+/* Other threads may have held our locks at the fork, and the ledger is the parent's. The child abandons both. */
+static void in_child(void) {
+    objects_after_fork_in_child();
+    ledger_abandon();
+    blocks_abandon();
+    sites_abandon();
+    unwind_forget();
+    imports_abandon();
+    copier_abandon();
+    exit_abandon();
+}
+
+static void start(void) {
+    const char *path = getenv("LEAKLEDGER_RUN");
+    if (!path || strlen(path) >= sizeof folder) return;
+    if (pthread_atfork(objects_before_fork, objects_after_fork, in_child) != 0) return;
+    strcpy(folder, path);
+    if (under_valgrind()) facts_set(FACT_VALGRIND);
+}
+
+/* Another library's constructor can use the GPU before ours has run, so this starts on demand. */
+const char *run_folder(void) {
+    pthread_once(&started, start);
+    return folder[0] ? folder : NULL;
+}
+
+/* Valgrind's client request RUNNING_ON_VALGRIND. On a real processor these instructions change nothing. */
+bool under_valgrind(void) {
+    volatile word request[6] = {0x1001};
+    word answer = 0;
+    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+                     : "+d"(answer)
+                     : "a"(request)
+                     : "cc", "memory");
+    return answer != 0;
+}
+
+void pause_for(uint64_t nanoseconds) {
+    struct timespec time = {(time_t)(nanoseconds / (1000 * MILLISECOND)), (long)(nanoseconds % (1000 * MILLISECOND))};
+    syscall(SYS_nanosleep, &time, NULL);
+}
+
+__attribute__((constructor)) static void at_load(void) {
+    int saved = errno;
+    exit_prepare();
+    if (run_folder()) {
+        copier_watch_main_thread();
+        drivers_refresh();
+    }
+    errno = saved;
+}

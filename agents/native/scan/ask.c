@@ -1,0 +1,53 @@
+/* Only async-signal-safe calls here: _exit is often reached from a signal handler. */
+#include "scan/ask.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+static uint64_t patience = 40000 * MILLISECOND;
+
+void ask_prepare(void) {
+    const char *milliseconds = getenv("LEAKLEDGER_PATIENCE_MS");
+    if (milliseconds) patience = (uint64_t)atol(milliseconds) * MILLISECOND;
+}
+
+static void exchange(int channel, const struct request *request) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    _Static_assert(FOLDER_BYTES + sizeof "/socket" <= sizeof address.sun_path, "the folder's name must fit");
+    strcpy(stpcpy(address.sun_path, run_folder()), "/socket");
+    if (connect(channel, (const struct sockaddr *)&address, sizeof address) != 0) return;
+    if (send(channel, request, sizeof *request, MSG_NOSIGNAL) != sizeof *request) return;
+    struct pollfd closed = {.fd = channel, .events = POLLIN};
+    for (uint64_t time = now(), deadline = time + patience; time < deadline; time = now()) {
+        uint64_t left = (deadline - time) / MILLISECOND + 1;
+        int ready = poll(&closed, 1, left < 1000 ? (int)left : 1000);
+        if (ready > 0 || (ready < 0 && errno != EINTR)) return;
+    }
+}
+
+void ask_for_scan(const struct call *call, enum occasion occasion, word context) {
+    if (LOAD(facts.flags) & FACT_VALGRIND) return;
+    struct request request = {
+        .occasion = occasion,
+        .thread = (uint32_t)syscall(SYS_gettid),
+        .context = context,
+        .stack = (word)(call->frame + 2),
+        .registers = {call->frame[0], call->kept[0], call->kept[1], call->kept[2], call->kept[3], call->kept[4]},
+    };
+    strcpy(request.ledger, ledger_name());
+    int cancellation;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (channel >= 0) {
+        exchange(channel, &request);
+        close(channel);
+    }
+    pthread_setcancelstate(cancellation, NULL);
+}

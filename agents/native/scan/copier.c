@@ -1,0 +1,117 @@
+#include "scan/copier.h"
+
+#include "backend/cuda.h"
+#include "backend/opencl.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { EXCLUSION_SECONDS = 5, IDLE_SECONDS = 5 };
+
+static pthread_mutex_t in_driver = PTHREAD_MUTEX_INITIALIZER;
+static bool started, dismissed;
+
+static void wake(uint32_t *futex) { syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0); }
+
+static enum piece_status fetch(struct piece piece, void *destination, bool running) {
+    struct block block;
+    if (!blocks_pin(piece.block, piece.born, &block)) return PIECE_GONE;
+    struct copy copy = {&block, piece.offset, piece.length, destination, running};
+    bool valid = block.flags & BLOCK_CONTENTS && piece.offset <= block.size && piece.length <= block.size - piece.offset;
+    /* Waiting can take long, and needs only the context. */
+    if (!piece.length) blocks_unpin();
+    bool copied = valid && (block.type >= TYPE_CUDA_POINTER ? cuda_copy(&copy) : opencl_copy(&copy));
+    blocks_unpin();
+    return copied ? PIECE_COPIED : PIECE_FAILED;
+}
+
+static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
+    pthread_mutex_lock(&in_driver);
+    size_t used = 0;
+    for (uint32_t i = 0; i < count && i < MAX_PIECES; i++) {
+        struct piece piece = mailbox->pieces[i];
+        bool fits = window && piece.length <= WINDOW_BYTES - used;
+        mailbox->pieces[i].status = fits ? fetch(piece, window + used, mailbox->running) : PIECE_FAILED;
+        if (fits) used += (piece.length + 7) / 8 * 8;
+    }
+    cuda_copies_done();
+    opencl_copies_done();
+    pthread_mutex_unlock(&in_driver);
+}
+
+static void *work(void *data) {
+    struct mailbox *mailbox = data;
+    pthread_setname_np(pthread_self(), "leakledger");
+    STORE(mailbox->thread, (uint32_t)syscall(SYS_gettid));
+    char *window = NULL;
+    for (uint32_t answered = 0; !LOAD(dismissed);) {
+        uint32_t asked = LOAD(mailbox->asked), count = asked == answered ? 0 : mailbox->count;
+        bool idle = false;
+        if (asked == answered) {
+            /* The timeout gives the window back if the scanner has died. */
+            const struct timespec timeout = {IDLE_SECONDS, 0};
+            syscall(SYS_futex, &mailbox->asked, FUTEX_WAIT, asked, window ? &timeout : NULL, NULL, 0);
+            if (LOAD(mailbox->asked) != asked) continue;
+            idle = true;
+        }
+        if (count && !window) window = map_pages(WINDOW_BYTES);
+        if (!count && window) munmap(window, WINDOW_BYTES), window = NULL;
+        STORE(mailbox->window, (word)window);
+        if (idle) continue;
+        serve(mailbox, count, window);
+        STORE(mailbox->answered, answered = asked);
+        wake(&mailbox->answered);
+    }
+    STORE(mailbox->thread, 0);
+    return NULL;
+}
+
+void copier_start(void) {
+    struct header *header = ledger_header();
+    if (LOAD(started) || !header || __atomic_exchange_n(&started, true, __ATOMIC_ACQ_REL) || under_valgrind()) return;
+    /* The workload's signals are for its own threads. */
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, work, &header->mailbox) == 0) pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+bool copier_exclude(void) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += EXCLUSION_SECONDS;
+    return pthread_mutex_timedlock(&in_driver, &deadline) == 0;
+}
+
+void copier_admit(bool excluded) {
+    if (excluded) pthread_mutex_unlock(&in_driver);
+}
+
+/* A process whose main thread calls pthread_exit ends with its last thread, which must not be ours. */
+static void dismiss(void *unused) {
+    (void)unused;
+    STORE(dismissed, true);
+    struct header *header = ledger_header();
+    if (!header) return;
+    __atomic_fetch_add(&header->mailbox.asked, 1, __ATOMIC_ACQ_REL);
+    wake(&header->mailbox.asked);
+}
+
+static pthread_key_t main_thread_key;
+static bool has_key;
+
+void copier_watch_main_thread(void) {
+    if (has_key || (has_key = pthread_key_create(&main_thread_key, dismiss) == 0)) pthread_setspecific(main_thread_key, &has_key);
+}
+
+void copier_abandon(void) {
+    in_driver = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    started = dismissed = false;
+    copier_watch_main_thread();
+}

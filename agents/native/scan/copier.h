@@ -1,0 +1,23 @@
+/* A thread that copies device blocks out when a scan asks. It sleeps otherwise.
+ *
+ * Having a thread of its own means that a copy that never returns holds up nothing of the workload's. */
+#pragma once
+
+#include "ledger/blocks.h"
+
+/* What a back end does for the copier. A length of 0 asks it to wait for the work queued in the block's context. */
+struct copy {
+    const struct block *block;
+    uint64_t offset, length;
+    void *destination;
+    bool running; /* the workload goes on afterwards */
+};
+
+void copier_start(void);
+/* Keeps the copier out of the driver, for calls that it would disturb. Pass the result to `copier_admit`. */
+bool copier_exclude(void);
+void copier_admit(bool excluded);
+
+/* At load, on the main thread. */
+void copier_watch_main_thread(void);
+void copier_abandon(void);

@@ -1,0 +1,112 @@
+#include "scan/exit.h"
+
+#include "driver/drivers.h"
+#include "hook/lookup.h"
+#include "scan/ask.h"
+#include "scan/python.h"
+
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* How long a second exiting thread lets the first one's status win, as it would have without the scan. */
+#define HEAD_START (200 * MILLISECOND)
+
+static struct state {
+    pid_t pid; /* of the process whose blocks these are */
+    long scanning_thread;
+    uint64_t scanned_at;
+    bool forked;
+} state;
+
+static void scan(const struct call *call) {
+    struct header *header = ledger_header();
+    /* A child of vfork shares this memory, and has no blocks. */
+    if (!header || LOAD(state.pid) != getpid()) return;
+    long self = syscall(SYS_gettid), other = 0;
+    if (!__atomic_compare_exchange_n(&state.scanning_thread, &other, self, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+        if (other == self) return;
+        while (LOAD(state.scanning_thread)) pause_for(MILLISECOND);
+        pause_for(HEAD_START);
+        return;
+    }
+    STORE(header->exiting, 1);
+    if (blocks_any_since(LOAD(state.scanned_at), 0)) {
+        STORE(state.scanned_at, now());
+        python_check();
+        ask_for_scan(call, OCCASION_EXIT, 0);
+    }
+    STORE(state.scanning_thread, 0);
+}
+
+void exit_scan_context(const struct call *call, word context) {
+    if (!ledger_header() || !blocks_any_since(LOAD(state.scanned_at), context)) return;
+    python_check();
+    ask_for_scan(call, OCCASION_CONTEXT, context);
+}
+
+static void handle_sudden_exit(struct call *call) {
+    scan(call);
+    call_forward(call);
+}
+
+static void handle_exit(struct call *call) {
+    /* In a forked child, the loader's list may be locked by a thread that is gone. */
+    if (run_folder() && !state.forked) drivers_check_coverage();
+    handle_sudden_exit(call);
+}
+
+#define EXIT_HOOK(function, handler)                                             \
+    static const struct hook function##_hook = {#function, 1, .handle = handler}; \
+    struct binding function##_binding = {&function##_hook, 0};                   \
+    EXPORT_BINDING(function, function##_binding)
+
+EXIT_HOOK(exit, handle_exit);
+EXIT_HOOK(_exit, handle_sudden_exit);
+EXIT_HOOK(_Exit, handle_sudden_exit);
+EXIT_HOOK(quick_exit, handle_sudden_exit);
+
+/* Going through a hook gives the scan the frame and the registers of the caller. */
+static void nothing(void) {}
+static const struct hook scan_hook = {"exit", 0, .handle = handle_exit};
+struct binding scan_binding = {&scan_hook, (word)nothing};
+__asm__(".hidden exit_scan_now");
+EXPORT_BINDING(exit_scan_now, scan_binding);
+
+static int (*program_main)(int, char **, char **);
+
+/* libc calls exit after main without going through our export. By then main's variables are dead. */
+static int main_then_scan(int count, char **arguments, char **environment) {
+    int status = program_main(count, arguments, environment);
+    exit_scan_now();
+    return status;
+}
+
+typedef int start_function(int (*)(int, char **, char **), int, char **, void *, void *, void *, void *);
+EXPORT start_function __libc_start_main;
+
+int __libc_start_main(int (*main)(int, char **, char **), int count, char **arguments, void *init, void *fini,
+                      void *loader_fini, void *stack_end) {
+    program_main = main;
+    return ((start_function *)lookup_next("__libc_start_main"))(main_then_scan, count, arguments, init, fini, loader_fini, stack_end);
+}
+
+/* For blocks that destructors allocate. */
+__attribute__((destructor)) static void at_unload(void) { exit_scan_now(); }
+
+/* The dynamic loader cannot be called from a signal handler or a child of vfork. */
+void exit_prepare(void) {
+    struct binding *bindings[] = {&exit_binding, &_exit_binding, &_Exit_binding, &quick_exit_binding};
+    for (size_t i = 0; i < COUNT(bindings); i++) STORE(bindings[i]->real, lookup_next(bindings[i]->hook->name));
+    ask_prepare();
+}
+
+/* The handler is for exits within libc: err(), or the end of the last thread. Registered after the driver's own
+ * handlers, it runs before them. */
+void exit_watch(void) {
+    if (LOAD(state.pid) || __atomic_exchange_n(&state.pid, getpid(), __ATOMIC_ACQ_REL)) return;
+    atexit(exit_scan_now);
+    python_watch();
+}
+
+void exit_abandon(void) { state = (struct state){.forked = true}; }

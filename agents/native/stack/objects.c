@@ -1,0 +1,109 @@
+#include "stack/objects.h"
+
+#include <pthread.h>
+#include <string.h>
+
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char _end[] __attribute__((visibility("hidden")));
+
+/* A child forked while one of our threads is inside dl_iterate_phdr could never load a library again, because
+ * glibc leaves that lock held. So a fork waits for us. Readers never wait for one another. */
+static pthread_rwlock_t iterating = PTHREAD_RWLOCK_INITIALIZER;
+
+static int iterate(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
+    /* This fails only in the forking thread itself, from another library's fork handler. */
+    bool locked = pthread_rwlock_rdlock(&iterating) == 0;
+    int result = dl_iterate_phdr(callback, data);
+    if (locked) pthread_rwlock_unlock(&iterating);
+    return result;
+}
+
+static THREAD_LOCAL bool fork_holds_lock;
+
+/* With a deadline, since a fork from a signal handler may have interrupted this thread's own iteration. */
+void objects_before_fork(void) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 1;
+    fork_holds_lock = pthread_rwlock_timedwrlock(&iterating, &deadline) == 0;
+}
+
+void objects_after_fork(void) {
+    if (fork_holds_lock) pthread_rwlock_unlock(&iterating);
+}
+
+void objects_after_fork_in_child(void) { iterating = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER; }
+
+struct visitor {
+    bool (*visit)(const struct object *, void *);
+    void *data;
+};
+
+static struct range segment_range(const struct object *object, const ElfW(Phdr) *segment) {
+    word start = object->base + segment->p_vaddr;
+    return (struct range){start, start + segment->p_memsz};
+}
+
+static int visit_one(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    struct object object = {info->dlpi_name ? info->dlpi_name : "", info->dlpi_addr, {UINTPTR_MAX, 0},
+                            info->dlpi_phdr, info->dlpi_phnum};
+    for (size_t i = 0; i < object.header_count; i++) {
+        if (object.headers[i].p_type != PT_LOAD) continue;
+        struct range range = segment_range(&object, &object.headers[i]);
+        if (range.start < object.span.start) object.span.start = range.start;
+        if (range.end > object.span.end) object.span.end = range.end;
+    }
+    const struct visitor *visitor = data;
+    return object.span.end && visitor->visit(&object, visitor->data);
+}
+
+bool objects_each(bool (*visit)(const struct object *, void *), void *data) {
+    return iterate(visit_one, &(struct visitor){visit, data});
+}
+
+const ElfW(Phdr) *object_segment(const struct object *object, uint32_t type, word address) {
+    for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count; segment++)
+        if (segment->p_type == type && (!address || within(segment_range(object, segment), address))) return segment;
+    return NULL;
+}
+
+struct search {
+    word address;
+    struct object *found;
+};
+
+static bool holds(const struct object *object, void *data) {
+    const struct search *search = data;
+    if (!object_segment(object, PT_LOAD, search->address)) return false;
+    *search->found = *object;
+    return true;
+}
+
+bool object_at(word address, struct object *found) {
+    return address && objects_each(holds, &(struct search){address, found});
+}
+
+const char *object_name(const struct object *object) {
+    const char *slash = strrchr(object->path, '/');
+    return slash ? slash + 1 : object->path;
+}
+
+bool is_code(word address) {
+    struct object object;
+    return object_at(address, &object) && object_segment(&object, PT_LOAD, address)->p_flags & PF_X;
+}
+
+bool is_ours(word address) { return within((struct range){(word)__ehdr_start, (word)_end}, address); }
+
+static int read_counts(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)size;
+    *(struct object_counts *)data = (struct object_counts){info->dlpi_adds, info->dlpi_subs};
+    return 1;
+}
+
+struct object_counts objects_counts(void) {
+    struct object_counts counts = {0};
+    iterate(read_counts, &counts);
+    return counts;
+}

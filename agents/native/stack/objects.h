@@ -1,0 +1,31 @@
+/* The executable and libraries that are loaded. */
+#pragma once
+
+#include "base.h"
+
+#include <link.h>
+
+struct object {
+    const char *path; /* empty for the executable */
+    word base;
+    struct range span;
+    const ElfW(Phdr) *headers;
+    size_t header_count;
+};
+
+/* Visits objects until `visit` returns true. It must not call the dynamic loader. */
+bool objects_each(bool (*visit)(const struct object *, void *), void *data);
+bool object_at(word address, struct object *found);
+/* The first segment of a type; given an address, the one that holds it. */
+const ElfW(Phdr) *object_segment(const struct object *object, uint32_t type, word address);
+const char *object_name(const struct object *object);
+bool is_code(word address);
+bool is_ours(word address);
+/* How many objects the process has ever loaded, and unloaded. */
+struct object_counts {
+    unsigned long long loaded, unloaded;
+} objects_counts(void);
+
+void objects_before_fork(void);
+void objects_after_fork(void);
+void objects_after_fork_in_child(void);

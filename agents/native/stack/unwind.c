@@ -1,0 +1,149 @@
+#include "stack/unwind.h"
+
+#include "stack/cfi.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { CACHE_SETS = 8192, CACHE_WAYS = 2, GENERATION_SHIFT = 48 };
+#define BEING_WRITTEN UINT64_MAX
+
+/* Read without a lock: `key` is checked again after the rest has been copied. */
+struct entry {
+    uint64_t key; /* a return address under the cache's generation */
+    uint64_t frame;
+    uint64_t step;
+};
+
+static struct entry cache[CACHE_SETS][CACHE_WAYS];
+static uint16_t generation;
+static THREAD_LOCAL struct range own_stack;
+
+_Static_assert(sizeof(struct step) == sizeof(uint64_t), "a step is copied as one word");
+
+void unwind_forget(void) {
+    if (__atomic_add_fetch(&generation, 1, __ATOMIC_ACQ_REL) != 0) return;
+    for (size_t set = 0; set < CACHE_SETS; set++)
+        for (size_t way = 0; way < CACHE_WAYS; way++) STORE(cache[set][way].key, 0);
+}
+
+struct range thread_stack(void) {
+    if (own_stack.end) return own_stack;
+    own_stack = (struct range){1, 1};
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return own_stack;
+    void *start;
+    size_t size;
+    if (pthread_attr_getstack(&attributes, &start, &size) == 0) own_stack = (struct range){(word)start, (word)start + size};
+    pthread_attr_destroy(&attributes);
+    return own_stack;
+}
+
+static size_t find_build_id(const struct object *object, const uint8_t **id) {
+    for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count; segment++) {
+        word at = object->base + segment->p_vaddr, end = at + segment->p_memsz;
+        if (segment->p_type != PT_NOTE || !object_segment(object, PT_LOAD, at)) continue;
+        word round = segment->p_align == 8 ? 7 : 3;
+        while (at + sizeof(ElfW(Nhdr)) <= end) {
+            const ElfW(Nhdr) *note = (const void *)at;
+            word body = (at + sizeof *note + note->n_namesz + round) & ~round;
+            if (body + note->n_descsz > end) break;
+            if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && memcmp(note + 1, "GNU", 4) == 0) {
+                *id = (const uint8_t *)body;
+                return note->n_descsz;
+            }
+            at = (body + note->n_descsz + round) & ~round;
+        }
+    }
+    return 0;
+}
+
+static uint32_t module_of(const struct object *object) {
+    const uint8_t *id = (const uint8_t *)"";
+    size_t id_bytes = find_build_id(object, &id);
+    /* On the heap, since the caller's stack may be tiny. */
+    char *absolute = object->path[0] && object->path[0] != '/' ? realpath(object->path, NULL) : NULL;
+    uint32_t module = module_intern(absolute ? absolute : object->path, id, id_bytes);
+    free(absolute);
+    return module;
+}
+
+/* Code without unwind information, such as a JIT's, usually keeps a frame pointer. */
+static __attribute__((noinline)) struct entry learn(word pc) {
+    struct entry entry = {.frame = pc};
+    struct step step = {16, -16, -8, STEP_FROM_FP};
+    struct object object;
+    if (object_at(pc - 1, &object)) {
+        cfi_step(&object, pc - 1, &step);
+        entry.frame = is_ours(pc) ? 0 : (uint64_t)module_of(&object) << MODULE_SHIFT | (pc - object.base);
+    }
+    memcpy(&entry.step, &step, sizeof step);
+    return entry;
+}
+
+static inline struct entry look_up(word pc, uint64_t stamp) {
+    uint64_t key = pc | stamp;
+    struct entry *set = cache[(mix(pc) >> 40) % CACHE_SETS];
+    for (struct entry *way = set; way < set + CACHE_WAYS; way++) {
+        if (LOAD(way->key) != key) continue;
+        struct entry copy = {key, LOAD(way->frame), LOAD(way->step)};
+        if (LOAD(way->key) == key) return copy;
+    }
+    struct entry entry = learn(pc);
+    struct entry *victim = &set[0];
+    uint64_t old = LOAD(victim->key);
+    if (old && (old ^ stamp) >> GENERATION_SHIFT == 0) old = LOAD((victim = &set[now() >> 4 & 1])->key);
+    if (old != BEING_WRITTEN &&
+        __atomic_compare_exchange_n(&victim->key, &old, BEING_WRITTEN, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+        STORE(victim->frame, entry.frame);
+        STORE(victim->step, entry.step);
+        STORE(victim->key, key);
+    }
+    return entry;
+}
+
+/* The kernel reads the mask before it rejects the operation, so this tests an address and changes nothing. */
+static __attribute__((noinline)) bool probe(struct range *readable, word address) {
+    if (address < PAGE || under_valgrind()) return false;
+    if (syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) != -1 || errno != EINVAL) return false;
+    *readable = (struct range){address & -(word)PAGE, (address & -(word)PAGE) + PAGE};
+    return true;
+}
+
+/* Wrong unwind information must cost a frame, never the process. Off the thread's stack each page is probed. */
+static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool fetch(struct range *readable, word address, word *value) {
+    if (address % sizeof(word) || (!within(*readable, address) && !probe(readable, address))) return false;
+    *value = *(const word *)address;
+    return true;
+}
+
+__attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word *frame, struct origin *origin) {
+    word fp = frame[0], pc = frame[1], sp = (word)(frame + 2);
+    struct range stack = thread_stack(), readable = {0};
+    bool own = within(stack, sp);
+    if (own) readable = (struct range){sp, stack.end};
+    uint64_t stamp = (uint64_t)LOAD(generation) << GENERATION_SHIFT, hash = 0;
+    uint32_t depth = 0;
+    while (depth < MAX_DEPTH && pc >= PAGE && pc >> ADDRESS_BITS == 0) {
+        struct entry entry = look_up(pc, stamp);
+        if (entry.frame) {
+            origin->frames[depth++] = entry.frame;
+            hash = (hash << 7 | hash >> 57) + entry.frame;
+        }
+        struct step step;
+        memcpy(&step, &entry.step, sizeof step);
+        if (step.kind == STEP_STOP) break;
+        word cfa = (step.kind == STEP_FROM_SP ? sp : fp) + (word)step.cfa;
+        if (step.kind == STEP_THROUGH_FP && !(fetch(&readable, cfa, &cfa) && fetch(&readable, fp, &fp))) break;
+        if (cfa <= sp || (own && cfa > stack.end) || !fetch(&readable, cfa + (word)step.saved_pc, &pc)) break;
+        if (step.saved_fp && !fetch(&readable, cfa + (word)step.saved_fp, &fp)) break;
+        sp = cfa;
+    }
+    origin->depth = depth;
+    origin->hash = hash;
+}

@@ -1,0 +1,11 @@
+/* Takes stacks. Each return address costs one look into a cache, and its unwind information is read only once. */
+#pragma once
+
+#include "ledger/sites.h"
+
+/* `frame` points at a saved rbp, with a return address above it. */
+void unwind(const word *frame, struct origin *origin);
+/* The calling thread's own stack. It may be running on another. */
+struct range thread_stack(void);
+/* Call when an address may have come to mean another module. */
+void unwind_forget(void);
