@@ -17,9 +17,6 @@ class Suppressions:
         self._rules = rules
         self._entries = tuple(entries)
 
-    def __len__(self) -> int:
-        return len(self._entries)
-
     def match(self, kind: Kind, call: str | None, stack: Sequence[Frame]) -> str | None:
         """The name of the first suppression that matches the full stack of an allocation.
 

@@ -1,7 +1,7 @@
 """Blames what logs observed, and makes events of it."""
 
-from collections import defaultdict
 from datetime import datetime
+from functools import lru_cache
 
 from leakledger.importers.observed import Loss, Process
 from leakledger.masking import mask
@@ -21,7 +21,7 @@ class Conversion:
         self._rules = rules
         self._suppressions = suppressions
         self._time = time
-        self._blamed: dict[object, Site] = {}
+        self._rulings: dict[object, tuple[str, str | None]] = {}
         self._sites: dict[str, Site] = {}
         self._faults: dict[str, Fault] = {}
         self._checkpoints: list[Checkpoint] = []
@@ -53,29 +53,31 @@ class Conversion:
         return [*self._sites.values(), *self._checkpoints, *self._faults.values(), *gaps]
 
     def _verdicts(self, process: Process) -> tuple[Verdict, ...]:
-        groups: dict[_Group, list[Loss]] = defaultdict(list)
+        sizes: dict[_Group, tuple[int, int]] = {}
         for loss in process.losses:
-            trace = loss.trace
-            suppressed = self._suppressions.match(loss.kind, loss.call, trace.frames) if trace else None
-            groups[self._site(loss, process).id, loss.kind, loss.reason, suppressed].append(loss)
-        return tuple(
-            Verdict(
-                site=site,
-                kind=kind,
-                reason=reason,
-                suppressed=suppressed,
-                bytes=min(sum(loss.bytes for loss in losses), MAX_COUNT),
-                blocks=min(sum(loss.blocks for loss in losses), MAX_COUNT),
-            )
-            for (site, kind, reason, suppressed), losses in groups.items()
-        )
+            site, suppressed = self._ruling(loss, process)
+            group = (site, loss.kind, loss.reason, suppressed)
+            size, blocks = sizes.get(group, (0, 0))
+            sizes[group] = (size + loss.bytes, blocks + loss.blocks)
+        return tuple(_verdict(group, *size) for group, size in sizes.items())
 
-    def _site(self, loss: Loss, process: Process) -> Site:
-        key = (loss.trace, loss.space, loss.call, process.executable)
-        if key not in self._blamed:
-            if loss.trace:
-                site = blame.site(self._rules, loss.space, loss.call, loss.trace.frames, process.executable)
+    def _ruling(self, loss: Loss, process: Process) -> tuple[str, str | None]:
+        """The id of its site, and the suppression that hides it."""
+        trace, executable = loss.trace, process.executable
+        key = (trace, loss.kind, loss.space, loss.call, executable)
+        if key not in self._rulings:
+            if trace:
+                site = blame.site(self._rules, loss.space, loss.call, trace.frames, executable)
+                suppressed = self._suppressions.match(loss.kind, loss.call, trace.frames)
             else:
-                site = blame.unlisted(self._rules, loss.space, process.executable, process.advice)
-            self._blamed[key] = self._sites.setdefault(site.id, site)
-        return self._blamed[key]
+                site, suppressed = blame.unlisted(self._rules, loss.space, executable, process.advice), None
+            self._rulings[key] = (self._sites.setdefault(site.id, site).id, suppressed)
+        return self._rulings[key]
+
+
+@lru_cache(maxsize=1 << 14)
+def _verdict(group: _Group, size: int, blocks: int) -> Verdict:
+    """The ranks of a job mostly lose the same, and share these."""
+    site, kind, reason, suppressed = group
+    size, blocks = min(size, MAX_COUNT), min(blocks, MAX_COUNT)
+    return Verdict(site=site, kind=kind, reason=reason, suppressed=suppressed, bytes=size, blocks=blocks)

@@ -17,10 +17,6 @@ class Log(NamedTuple):
     reading: Reading
 
 
-class UnknownLogError(UserError):
-    pass
-
-
 @cache
 def _formats() -> dict[str, type[Reader]]:
     names = sorted(module.name for module in pkgutil.iter_modules(formats.__path__))
@@ -44,7 +40,7 @@ def read_log(path: Path) -> Log:
         whole.processes += reading.processes
         whole.gaps += reading.gaps
     if not whole.processes and not whole.gaps:
-        raise UnknownLogError(_refusal(source))
+        raise UserError(_refusal(source))
     if source.damaged:
         whole.gaps.append(DAMAGED)
     return Log(source.digest, whole)

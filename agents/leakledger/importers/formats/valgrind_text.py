@@ -50,20 +50,25 @@ class Reader:
         return Reading([audit.conclude() for audit in audits], [*self._failures, *whole_log_gaps(audits)])
 
     def _take(self, lines: Iterable[Line]) -> None:
-        latest, streams = self._latest, self._streams
+        sole_pid, feed = None, None
         for prefix, pid, body in lines:
-            transcript = latest.get(pid) or self._begin(prefix, pid)
-            if len(streams[pid]) > 1:
-                transcript = streams[pid].get(_stream(prefix), transcript)
-            if ", " in body[:16] and BANNER.match(body.lstrip()):
-                if transcript.is_valgrind:
-                    same = streams[pid].get(_stream(prefix))
-                    if same and not same.audit.tally.begun:
-                        same.audit.replaced = True
-                    transcript = self._begin(prefix, pid)
-            elif transcript.ended and "HEAP SUMMARY:" in body:
-                transcript = self._begin(prefix, pid)
-            transcript.feed(body)
+            # Nearly every line is one more frame of the same process.
+            if feed is None or pid != sole_pid or " 0x" not in body:
+                feed = self._transcript(prefix, pid, body).feed
+                sole_pid = pid if len(self._streams[pid]) == 1 else None
+            feed(body)
+
+    def _transcript(self, prefix: str, pid: str, body: str) -> Transcript:
+        transcript = self._latest.get(pid) or self._begin(prefix, pid)
+        streams = self._streams[pid]
+        if len(streams) > 1:
+            transcript = streams.get(_stream(prefix), transcript)
+        if ", " in body and BANNER.match(body.lstrip()) and transcript.is_valgrind:
+            same = streams.get(_stream(prefix))
+            if same and not same.audit.tally.begun:
+                same.audit.replaced = True
+            return self._begin(prefix, pid)
+        return self._begin(prefix, pid) if transcript.ended and "HEAP SUMMARY:" in body else transcript
 
     def _begin(self, prefix: str, pid: str) -> Transcript:
         transcript = Transcript(int(pid) if pid.isdecimal() else None, self._traces)

@@ -1,6 +1,7 @@
 """Valgrind's sentences, which its text and its XML share."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from leakledger_core.terms import MAX_COUNT, FaultKind, Kind
@@ -53,6 +54,7 @@ def number(digits: str) -> int:
     return min(int(digits.replace(",", "")), MAX_COUNT)
 
 
+@lru_cache(maxsize=1 << 12)
 def loss_record(text: str) -> LossRecord | None:
     found = RECORD.match(text)
     if not found:
