@@ -20,7 +20,8 @@
 static char folder[FOLDER_BYTES];
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 
-/* Other threads may have held our locks at the fork, and the ledger is the parent's. The child abandons both. */
+/* Other threads may have held our locks at the fork, and the ledger is the parent's. The child abandons both.
+ */
 static void in_child(void) {
     objects_after_fork_in_child();
     ledger_abandon();
@@ -58,7 +59,8 @@ bool under_valgrind(void) {
 }
 
 void pause_for(uint64_t nanoseconds) {
-    struct timespec time = {(time_t)(nanoseconds / (1000 * MILLISECOND)), (long)(nanoseconds % (1000 * MILLISECOND))};
+    struct timespec time = {(time_t)(nanoseconds / (1000 * MILLISECOND)),
+                            (long)(nanoseconds % (1000 * MILLISECOND))};
     syscall(SYS_nanosleep, &time, NULL);
 }
 

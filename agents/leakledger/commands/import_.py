@@ -1,7 +1,6 @@
 """`leakledger import`."""
 
 import gc
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +30,7 @@ def import_(
     fail_on_vendors: options.FailOnVendors = False,
 ) -> None:
     """Report on valgrind's logs, text or XML, with each loss and fault blamed."""
-    from leakledger import delivery, output, site_rules, spool, terminal
+    from leakledger import delivery, output, site_rules, spool
     from leakledger.importers.run import SENDER, imported_run
     from leakledger_core.gate import gate
     from leakledger_core.state import RunState
@@ -44,10 +43,7 @@ def import_(
     run_id, events = imported_run(files, labels, rules, suppressed)
     report = RunState(run_id, events).report()
 
-    if json:
-        output.write_json(report, json)
-    with suppress(BrokenPipeError):
-        terminal.show(report, sys.stderr if str(json) in ("-", "/dev/stdout", "/dev/fd/1") else sys.stdout)
+    output.present(report, json)
     if not no_upload:
         try:
             spool.Writer(run_id, SENDER).write(events)

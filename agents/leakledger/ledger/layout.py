@@ -43,6 +43,7 @@ class Type(IntEnum):
     """The block types that the scan treats specially."""
 
     HOLD = 1
+    CUDA_POINTER = 6
     CUDA_RESERVATION = 9
     CUDA_PHYSICAL = 10
     CUDA_MAPPING = 11
@@ -53,10 +54,9 @@ class Block(IntFlag):
     CONTENTS = 1 << 1
     SPARSE = 1 << 2
     HIDDEN = 1 << 3
-    ROOT = 1 << 4
-    UNPROVABLE = 1 << 5
-    HOST = 1 << 6
-    ORPHANED = 1 << 10
+    UNPROVABLE = 1 << 4
+    HOST = 1 << 5
+    ORPHANED = 1 << 9
 
 
 class Fact(IntFlag):
@@ -123,7 +123,8 @@ SITE = struct(
 )
 MODULE = struct(build_id_bytes="u4", build_id=("u1", 60), path="S4032")
 SPACE_TOTAL = struct(live_bytes="u8", peak_bytes="u8", peak_number="u8")
-FACTS = struct(flags="u8", tags="u8", drivers=("u8", (MAX_DRIVERS, 2)))
+DRIVER = struct(start="u8", end="u8", tls_module="u8", tls_bytes="u8")
+FACTS = struct(flags="u8", tags="u8", drivers=(DRIVER, MAX_DRIVERS))
 PIECE = struct(born="u8", offset="u8", length="u8", block="u4", status="u4")
 MAILBOX = struct(
     asked="u4",
@@ -131,18 +132,16 @@ MAILBOX = struct(
     thread="u4",
     count="u4",
     running="u4",
-    unused="u4",
+    tls_depth="u4",
     window="u8",
     pieces=(PIECE, MAX_PIECES),
 )
 HEADER = struct(
     magic="u8",
-    address="u8",
+    exited="u8",
     pid="u4",
-    exiting="u4",
     counts=("u4", len(Table) + 1),
     command_bytes="u4",
-    unused="u4",
     spaces=(SPACE_TOTAL, len(Space)),
     facts=FACTS,
     mailbox=MAILBOX,

@@ -60,6 +60,7 @@ class _Auditor:
         self._rules = site_rules.load_rules()
         self._suppressions = audit.plan.suppressions or site_rules.load_suppressions(())
         self._processes = Processes(audit, Sites(self._rules, self._suppressions), self._answer_user)
+        self._watch = coverage.Watch(os.getppid())
         self._recording = threading.Lock()
         self.outbox = Outbox(uuid.uuid4().hex, audit.plan.upload)
         start = RunStart(
@@ -76,7 +77,6 @@ class _Auditor:
 
     def follow(self) -> int | None:
         """Returns the workload's wait status, or None if the supervisor was killed."""
-        watch = coverage.Watch(os.getppid())
         poller = select.poll()
         poller.register(self._audit.supervisor, select.POLLIN)
         started = time.monotonic()
@@ -85,7 +85,7 @@ class _Auditor:
         while not poller.poll(_POLL_SECONDS * 1000):
             running = self._close_ended()
             if (now := time.monotonic()) >= next_watch:
-                self._add_gaps(watch.gaps({process.pid for process in running}))
+                self._add_gaps(self._watch.look(self._processes.pids))
                 next_watch = now + min((now - started) / 10, _LONGEST_BETWEEN_WATCHES)
             if now >= next_checkpoint:
                 for process in running:
@@ -114,7 +114,7 @@ class _Auditor:
             return self.outbox.state.report()
 
     def _last_events(self, status: int | None) -> list[Event]:
-        events: list[Event] = []
+        events: list[Event] = [Gap(message=gap) for gap in self._watch.conclude(self._processes.pids)]
         if not any(checkpoint.usage for checkpoint in self.outbox.state.checkpoints.values()):
             events.append(Gap(message=coverage.NOTHING_SEEN))
         if self._audit.plan.valgrind:

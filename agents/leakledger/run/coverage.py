@@ -46,25 +46,38 @@ def descendants(pid: int) -> list[psutil.Process]:
 
 
 class Watch:
-    """Finds descendants that use a GPU and have no ledger, as when a wrapper has cleared the environment."""
+    """Finds descendants that use a GPU and never make a ledger, as when a wrapper clears the environment."""
 
     def __init__(self, supervisor: int) -> None:
         self._supervisor = supervisor
-        self._suspected: dict[int, float] = {}
+        self._first_seen: dict[int, float] = {}
+        self._unheard: dict[int, str] = {}
 
-    def gaps(self, audited: Collection[int]) -> list[str]:
+    def look(self, audited: Collection[int]) -> list[str]:
+        """The gaps that are certain already."""
         found = []
         for process in descendants(self._supervisor):
             if process.pid in audited or process.pid == os.getpid():
                 continue
             with suppress(OSError, psutil.Error):
                 maps = Path(f"/proc/{process.pid}/maps").read_bytes()
-                if not _IN_USE.search(maps):
+                if not _IN_USE.search(maps) or _only_forked(process.pid):
                     continue
                 name = storable(process.name())
-                since = self._suspected.setdefault(process.pid, time.monotonic())
+                since = self._first_seen.setdefault(process.pid, time.monotonic())
                 if os.fsencode(libraries.PRELOADED.name) not in maps:
                     found.append(f"{name} used a GPU without the auditing library; was LD_PRELOAD cleared?")
                 elif time.monotonic() > since + _SECONDS_TO_MAKE_A_LEDGER:
-                    found.append(f"{name} used a GPU, and none of its calls reached this audit.")
+                    self._unheard[process.pid] = name
         return found
+
+    def conclude(self, audited: Collection[int]) -> list[str]:
+        names = {name for pid, name in self._unheard.items() if pid not in audited}
+        return [f"{name} used a GPU, and none of its calls reached this audit." for name in sorted(names)]
+
+
+def _only_forked(pid: int) -> bool:
+    """A forked worker has its parent's driver mapped, and may never call it."""
+    forked_and_no_exec = 0x40
+    flags = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[6]
+    return bool(int(flags) & forked_and_no_exec)

@@ -1,4 +1,4 @@
-"""The auditor's side of holding a process's threads. The supervisor does it, being the workload's ancestor."""
+"""The auditor's side of holding a process's threads. The supervisor does it, being their ancestor."""
 
 import marshal
 import os

@@ -73,7 +73,7 @@ def audited_environment(plan: Plan, folder: Path) -> dict[bytes, bytes]:
 
 
 def _preloadable() -> bytes:
-    """LD_PRELOAD cannot quote a space or a colon. A link has to outlast the run, as the workload's daemons may."""
+    """LD_PRELOAD cannot quote a space or a colon. The link has to outlast the run, as daemons may."""
     path = libraries.PRELOADED.resolve(strict=True)
     if _LIST_SEPARATORS.search(os.fsencode(path)):
         link = private_folder("lib", f"{path.stat().st_ino:x}") / path.name

@@ -58,7 +58,7 @@ class Process:
             process=self.ledger.name, number=self._checkpoints, time=datetime.now(UTC), pid=self.pid
         )
         if not self.ledger.started():
-            gap = "A process could not create its ledger (no space, or a file size limit), so it was not audited."
+            gap = "A process had no room for its ledger (disk space, or `ulimit -f`), and was not audited."
             return [], bare.model_copy(update={"gaps": (gap,)})
         try:
             snapshot = self.ledger.snapshot()
@@ -72,7 +72,7 @@ class Process:
 
         judgement = _updated(self._standing, fresh, snapshot) if fresh else self._standing
         outcomes, judged = _outcomes(snapshot, judgement)
-        gave_up = has(snapshot.blocks, Block.ORPHANED) | (ended and bool(snapshot.header["exiting"]))
+        gave_up = has(snapshot.blocks, Block.ORPHANED) | (ended and bool(snapshot.header["exited"]))
         outcomes[~judged & gave_up] = Outcome.UNFREED
         unjudged = bool((~judged & ~has(snapshot.blocks, Block.HIDDEN)).any())
         details = {
@@ -95,10 +95,10 @@ class Process:
             gaps += [] if fresh else [f"{name} was still running, so its blocks have no final verdict."]
         elif unjudged and Fact.VALGRIND in snapshot.facts:
             gaps.append(
-                f"{name} ran under valgrind, where GPU blocks cannot be scanned; run it without for verdicts."
+                f"{name} ran under valgrind, where GPU blocks cannot be scanned; leave that out for them."
             )
         elif unjudged and not gaps:
-            how = "exited" if snapshot.header["exiting"] else "was killed, crashed or called exec"
+            how = "exited" if snapshot.header["exited"] else "was killed, crashed or called exec"
             gaps.append(f"{name} {how} with blocks that no scan had judged.")
         return gaps
 

@@ -32,6 +32,7 @@ class Processes:
         self._sites = sites
         self._answer_user = answer_user
         self._by_name: dict[str, Process] = {}
+        self.pids: set[int] = set()  # of all that have ever had a ledger
         self._lock = threading.Lock()
 
     def current(self) -> list[Process]:
@@ -39,7 +40,8 @@ class Processes:
             for path in self._audit.folder.glob(_LEDGER_NAME):
                 if path.name not in self._by_name:
                     with suppress(OSError, ValueError):
-                        self._by_name[path.name] = Process(LedgerFile(path), self._sites)
+                        process = self._by_name[path.name] = Process(LedgerFile(path), self._sites)
+                        self.pids.add(process.pid)
             return list(self._by_name.values())
 
     def close(self, process: Process) -> None:

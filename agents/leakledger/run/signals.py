@@ -41,8 +41,8 @@ def bear_witness(pipe: int) -> None:
 
 
 class Forwarder:
-    """A terminal or a scheduler signals the whole group, and then the workload has its copy already. The auditor
-    is in that group too, so a signal that it also got is not passed on."""
+    """A terminal or a scheduler signals the whole group, and then the workload has its copy already. The
+    auditor is in that group too, so a signal that it also got is not passed on."""
 
     def __init__(self, workload: int) -> None:
         self._workload = workload

@@ -37,7 +37,7 @@ class Sites:
         self._known: dict[object, KnownSite] = {}
 
     def open_modules(self, ledger: LedgerFile, modules: list[Module | None]) -> None:
-        """Extends a process's list, whose place 0 is for code in no file. Once open, a file may be deleted."""
+        """Extends a process's list, where place 0 is code in no file. Once open, a file may be deleted."""
         with self._opening:
             header = ledger.header()
             if header["counts"][layout.Table.MODULES] <= len(modules):

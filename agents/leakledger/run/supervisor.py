@@ -78,8 +78,9 @@ def run(plan: Plan) -> NoReturn:
 
 
 def say(message: str) -> None:
-    with suppress(OSError, AttributeError):
-        print(f"leakledger: {message}", file=sys.stderr or open(os.devnull, "w"), flush=True)
+    with suppress(OSError):
+        if sys.stderr:
+            print(f"leakledger: {message}", file=sys.stderr, flush=True)
 
 
 def _listen(folder: Path) -> socket.socket:
@@ -167,7 +168,7 @@ class _Supervisor:
         return self._status, self._verdict
 
     def _on_request(self) -> None:
-        request, descriptors = b"", []
+        request, descriptors = b"", list[int]()
         with suppress(OSError):
             request, descriptors, _, _ = socket.recv_fds(self._channel, HOLD_REQUEST.size, 1)
         if not request:
@@ -210,6 +211,4 @@ class _Supervisor:
                     if os.WIFEXITED(status):
                         self._verdict = os.WEXITSTATUS(status)
                     else:
-                        say(
-                            f"the audit was ended by signal {os.WTERMSIG(status)}; the command was not affected"
-                        )
+                        say(f"signal {os.WTERMSIG(status)} ended the audit; the command was not affected")

@@ -26,7 +26,7 @@ _MOST_RETAINS = 4
 
 
 def usage_of(snapshot: Snapshot, known: list[KnownSite]) -> tuple[Usage, ...]:
-    at = time.monotonic_ns()
+    at = int(snapshot.header["exited"]) or time.monotonic_ns()
     oldest = np.full(len(snapshot.sites), np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(oldest, snapshot.blocks["site"], snapshot.blocks["born"])
     unfreed = np.bincount(snapshot.blocks["site"], minlength=len(oldest))

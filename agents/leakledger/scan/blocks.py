@@ -24,7 +24,7 @@ class BlockNodes:
         starts = blocks["address"]
         ends = starts + np.where(has(blocks, Block.RANGE), blocks["size"], np.uint64(0))
         findable = (starts >= _SMALLEST_ADDRESS) & (starts >> ADDRESS_BITS == 0)
-        findable &= (blocks["type"] != Type.HOLD) & ~has(blocks, Block.ROOT)
+        findable &= blocks["type"] != Type.HOLD
         layers = _disjoint_layers(starts, ends, np.flatnonzero(findable))
         order = np.concatenate([*layers, np.flatnonzero(~findable)])
         self.layers = [(starts[layer], ends[layer]) for layer in layers]
@@ -33,15 +33,15 @@ class BlockNodes:
         self.nodes = np.arange(first_node, first_node + len(order))
         self.reported = ~has(self.records, Block.HIDDEN)
         self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])
+        self.in_cuda = self.records["type"] >= Type.CUDA_POINTER
         self.copyable = has(self.records, Block.CONTENTS) & (self.records["size"] >= 8)
 
     def link(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
         records = self.records
-        rooted, holds = has(records, Block.ROOT), records["type"] == Type.HOLD
-        graph.link(ROOT, self.nodes[rooted | holds])
+        holds = records["type"] == Type.HOLD
+        graph.link(ROOT, self.nodes[holds])
         # The API gives back a block's parent and its context.
         words = np.stack([np.where(holds, records["address"], records["parent"]), records["context"]], axis=1)
-        words[rooted] = 0
         offsets = 16 * np.arange(len(records))
         graph.search_bytes(words.tobytes(), spans(offsets, offsets + 16, self.nodes))
         self._link_virtual_memory(graph)
@@ -71,7 +71,7 @@ class BlockNodes:
         self.copyable[mappings] = np.append(size[physical], np.uint64(0))[backed_by] > 0
 
     def _link_registered(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
-        """The program needs no pointer to memory that it registered, if it can reach what that is a part of."""
+        """The program needs no pointer to memory that it registered, if it can reach what holds that."""
         registered = np.flatnonzero(has(self.records, Block.HOST) & self.reported)
         addresses, nodes = self.records["address"][registered], self.nodes[registered]
         chunk = holding(heaps.starts, heaps.ends, addresses)
@@ -85,7 +85,7 @@ class BlockNodes:
 def _disjoint_layers(starts: Addresses, ends: Addresses, members: NDArray[np.intp]) -> list[NDArray[np.intp]]:
     """A mapping lies within a reservation, and a mapped buffer may be mapped twice."""
     left = members[np.argsort(starts[members], kind="stable")]
-    layers = []
+    layers: list[NDArray[np.intp]] = []
     while len(left):
         if len(layers) == MAX_LAYERS - 1:
             raise Undecided("too many of its blocks overlap")

@@ -1,4 +1,4 @@
-"""glibc's heaps, split into the chunks that are in use. Memory that does not parse is left to count as a root."""
+"""glibc's heaps, split into the chunks that are in use. Memory that does not parse stays a root."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -8,16 +8,16 @@ from leakledger.ledger.file import SUFFIX, Snapshot
 from leakledger.ledger.layout import WINDOW_BYTES, Fact, Records
 from leakledger.run.held import Thread
 from leakledger.scan.blocks import BlockNodes
-from leakledger.scan.budget import Undecided
 from leakledger.scan.heaps import Heaps, find_heaps
 from leakledger.scan.kernel import held_by_kernel
 from leakledger.scan.memory import Memory
-from leakledger.scan.native import MARGIN, Graph, with_margins
-from leakledger.scan.spans import NOBODY, ROOT, Source, holding, of_ranges, overlay, spans
-from leakledger.scan.tags import DriverMemory, driver_memory
-from leakledger.scan.threads import Asker, Stacks, is_libc, may_be_in_malloc, survey_stacks
+from leakledger.scan.native import Graph
+from leakledger.scan.spans import NOBODY, ROOT, Addresses, Source, holding, of_ranges, overlay, spans
+from leakledger.scan.sweep import sweep
+from leakledger.scan.tags import driver_memory
+from leakledger.scan.threads import Asker, is_libc, may_be_in_malloc, survey_stacks
 
-_READ_BYTES = 1 << 20  # small enough to be searched while it is still in the processor's cache
+_SMALLEST_DEVICE_RANGE = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Survey:
     blocks: BlockNodes
     facts: Fact
     other_program_threads: int
+    device_addresses: Addresses  # where the CUDA driver may have memory that is no block
 
 
 def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker: Asker | None) -> Survey:
@@ -36,74 +37,49 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     node_count = 1 + len(heaps.starts) + len(blocks.nodes)
     graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], node_count, Fact.PYTHON in facts)
     blocks.link(graph, memory, heaps)
+    on_device = _device_ranges(memory) if blocks.in_cuda.any() else of_ranges([])
+    for start, end in on_device[["start", "end"]].tolist():
+        graph.watch(start, end)
 
-    modules = of_ranges(map(tuple, header["facts"]["drivers"].tolist()), ROOT, Source.DRIVER)
+    stacks = survey_stacks(memory, threads, asker, header)
     tagged = driver_memory(memory, int(header["facts"]["tags"]))
-    copier = int(header["mailbox"]["thread"])
-    stacks = survey_stacks(memory, threads, asker, copier, modules, Fact.NESTED_STACKS in facts)
+    driver_tls = of_ranges(stacks.driver_tls, ROOT, Source.DRIVER)
+    drivers = [*header["facts"]["drivers"][["start", "end"]].tolist(), *stacks.of_drivers]
     window = int(header["mailbox"]["window"])
-    skipped = [*heaps.extents, *stacks.dead, (window, window + WINDOW_BYTES if window else 0)]
-    roots = overlay(_roots(memory, modules, tagged, stacks), of_ranges(skipped, NOBODY))
-    _search_mappings(memory, graph, [roots, _chunks(heaps, tagged), blocks.mapped_for_host()])
+    roots = of_ranges((m.start, m.end) for m in memory.mappings if not (m.shared and m.path.endswith(SUFFIX)))
+    for layer in (
+        of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR),
+        of_ranges(drivers, ROOT, Source.DRIVER),
+        driver_tls,
+        tagged.pages,
+        tagged.blocks,
+        of_ranges([*heaps.extents, *stacks.dead, (window, window and window + WINDOW_BYTES)], NOBODY),
+    ):
+        roots = overlay(roots, layer)
+    chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
+    sweep(memory, graph, [roots, chunks, blocks.mapped_for_host()])
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]
     for data, source in [*loose, *((data, Source.PROGRAM) for data in held_by_kernel(memory.folder))]:
         graph.search_bytes(data, spans([0], [len(data)], ROOT, source))
-    return Survey(graph, blocks, facts, stacks.other_program_threads)
+    noted = graph.noted()
+    noted = noted[holding(on_device["start"], on_device["end"], noted) >= 0]
+    return Survey(graph, blocks, facts, stacks.other_program_threads, noted)
 
 
-def _roots(memory: Memory, modules: Records, tagged: DriverMemory, stacks: Stacks) -> Records:
-    roots = of_ranges(
-        (m.start, m.end) for m in memory.mappings if not m.path.endswith(SUFFIX) or not m.shared
+def _device_ranges(memory: Memory) -> Records:
+    """CUDA keeps the host off device addresses by reserving them."""
+    return of_ranges(
+        (m.start, m.end)
+        for m in memory.mappings
+        if (m.access == "---p" and m.end - m.start >= _SMALLEST_DEVICE_RANGE) or m.path == "/dev/nvidia-uvm"
     )
-    libc = of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR)
-    driver_stacks = of_ranges(stacks.of_drivers, ROOT, Source.DRIVER)
-    for layer in libc, modules, tagged.pages, tagged.blocks, driver_stacks:
-        roots = overlay(roots, layer)
-    return roots
 
 
-def _chunks(heaps: Heaps, tagged: DriverMemory) -> Records:
+def _chunks(heaps: Heaps, of_drivers: Records) -> Records:
     """A driver's chunks are roots, since it may keep them by means that we cannot read."""
     chunks = spans(heaps.starts, heaps.ends, 1 + np.arange(len(heaps.starts)))
-    index = holding(heaps.starts, heaps.ends, tagged.blocks["start"])
-    drivers, index = tagged.blocks[index >= 0], index[index >= 0]
-    chunks["source"][index] = drivers["source"]
-    chunks["node"][index] = drivers["node"]
+    index = holding(heaps.starts, heaps.ends, of_drivers["start"])
+    for field in "source", "node":
+        chunks[field][index[index >= 0]] = of_drivers[field][index >= 0]
     return chunks
-
-
-def _search_mappings(memory: Memory, graph: Graph, span_lists: list[Records]) -> None:
-    buffer = with_margins(_READ_BYTES)
-    bounds = [(np.ascontiguousarray(each["start"]), np.ascontiguousarray(each["end"])) for each in span_lists]
-    for start, end in _touched_runs(memory):
-        for base in range(start, end, _READ_BYTES):
-            memory.budget.left()
-            size = min(_READ_BYTES, end - base)
-            wanted = [
-                each[
-                    np.searchsorted(ends, np.uint64(base), "right") : np.searchsorted(
-                        starts, np.uint64(base + size)
-                    )
-                ]
-                for each, (starts, ends) in zip(span_lists, bounds, strict=True)
-            ]
-            if not any(map(len, wanted)):
-                continue
-            # A packed pointer or a Python int can straddle two reads.
-            before, after = min(MARGIN, base - start), min(MARGIN, end - base - size)
-            buffer[:MARGIN] = buffer[MARGIN + size : 2 * MARGIN + size] = 0
-            memory.read_into(buffer[MARGIN - before : MARGIN + size + after], base - before)
-            for each in wanted:
-                graph.search(buffer, base, size, each)
-
-
-def _touched_runs(memory: Memory) -> list[tuple[int, int]]:
-    found: list[tuple[int, int]] = []
-    for mapping in memory.mappings:
-        if mapping.searchable:
-            if mapping.shared and "Swap" in mapping.used:
-                raise Undecided("part of its shared memory is swapped out")
-            found += memory.touched(mapping.start, mapping.end, shared=mapping.shared)
-    joined = of_ranges(found)
-    return list(zip(joined["start"].tolist(), joined["end"].tolist(), strict=True))

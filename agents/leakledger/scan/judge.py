@@ -13,8 +13,9 @@ from leakledger.ledger.file import LedgerFile
 from leakledger.ledger.layout import Fact, Occasion, Type
 from leakledger.run.held import Held, Refused
 from leakledger.scan.budget import Budget, Undecided
-from leakledger.scan.device import Copier
+from leakledger.scan.device import Device
 from leakledger.scan.host import Survey, survey_host
+from leakledger.scan.mailbox import Mailbox
 from leakledger.scan.memory import Memory
 from leakledger.scan.native import INTERIOR, Bytes
 from leakledger.scan.spans import ROOT, Addresses
@@ -79,7 +80,7 @@ class _Scan:
         self._running = question.occasion == Occasion.USER
         self._judged_before = time.monotonic_ns() - (int(YOUNG_SECONDS * 1e9) if self._running else 0)
         self._searched = np.empty(0, np.uint64)
-        self._copier: Copier | None = None
+        self._device: Device | None = None
 
     def run(self) -> Judgement:
         survey = self._look()
@@ -105,11 +106,10 @@ class _Scan:
         with self._held() as (held, memory):
             if not self._ledger.in_use():
                 raise Undecided("it ended before the scan")
-            if not self._copier:
-                self._copier = Copier(
-                    self._ledger, held.memory, running=self._question.occasion != Occasion.EXIT
-                )
-                self._resources.callback(self._copier.close)
+            if not self._device:
+                mailbox = Mailbox(self._ledger, held.memory, running=self._question.occasion != Occasion.EXIT)
+                self._resources.callback(mailbox.close)
+                self._device = Device(mailbox)
             asker = self._question.asker
             return survey_host(memory, held.threads, self._ledger.snapshot(), asker)
 
@@ -118,34 +118,41 @@ class _Scan:
         looked. So what still seems lost has to be absent from a second look at the host too."""
         if not self._search_device(first):
             return first
-        assert self._copier
-        if not self._running and not (self._copier.used and first.other_program_threads):
+        assert self._device
+        if not self._running and not (self._device.mailbox.used and first.other_program_threads):
             return first
         if self._running:
             time.sleep(SECOND_LOOK_SECONDS)
         second = self._look()
         outcomes = self._marks(first)[first.blocks.nodes]
         born = first.blocks.records["born"]
-        for outcome, interior in (Outcome.REACHABLE, 0), (Outcome.INTERIOR, INTERIOR):
-            again = np.isin(second.blocks.records["born"], born[outcomes == outcome])
+        for seen, interior in (outcomes == Outcome.REACHABLE, 0), (outcomes == Outcome.INTERIOR, INTERIOR):
+            again = np.isin(second.blocks.records["born"], born[seen])
             second.graph.link(ROOT, second.blocks.nodes[again] | interior)
+        second.blocks.unprovable |= np.isin(second.blocks.records["born"], born[outcomes == Outcome.UNFREED])
         self._search_device(second)
         return second
 
     def _search_device(self, survey: Survey) -> bool:
-        """Searches the blocks that can be reached, for as long as one that could be lost cannot. True if one is left."""
-        assert self._copier
+        """Searches what can be reached for as long as a block seems lost. True if one still does."""
+        assert self._device
         blocks, graph = survey.blocks, survey.graph
         marks = self._marks(survey)
-        candidates = blocks.nodes[self._asked_about(survey)]
-        while not marks[candidates].all():
+        candidates = np.flatnonzero(self._asked_about(survey))
+        unmarked = candidates[marks[blocks.nodes[candidates]] == 0]
+        in_context = unmarked[blocks.in_cuda[unmarked] & (blocks.records["context"][unmarked] != 0)]
+        if blocks.in_cuda[unmarked].any():
+            self._device.wait_for_queued_work(blocks, in_context, self._budget)
+            self._device.search_variables(graph, survey.device_addresses, self._budget)
+            marks = self._marks(survey)
+        while not marks[blocks.nodes[unmarked]].all():
             unsearched = ~np.isin(blocks.records["born"], self._searched)
             chosen = np.flatnonzero(blocks.copyable & unsearched & (marks[blocks.nodes] != 0))
             if not len(chosen):
                 return True
-            for members in self._copier.search(graph, blocks, chosen, self._budget):
-                graph.mark(marks, blocks.nodes[members], Outcome.REACHABLE, interior=True)
-                if marks[candidates].all():
+            for nodes in self._device.search_blocks(graph, blocks, chosen, self._budget):
+                graph.mark(marks, nodes, Outcome.REACHABLE, interior=True)
+                if marks[blocks.nodes[unmarked]].all():
                     return False
             self._searched = np.append(self._searched, blocks.records["born"][chosen])
         return False
@@ -183,12 +190,14 @@ class _Scan:
 
     def _split_lost(self, survey: Survey, marks: Bytes, lost: NDArray[np.intp]) -> None:
         """All are lost either way, so their contents get only a little time."""
-        assert self._copier
+        assert self._device
         blocks = survey.blocks
         if len(lost) > 1:
             with suppress(Undecided, OSError):
                 budget = Budget(min(_SECONDS_FOR_LOST_CONTENTS, self._budget.left()))
-                for _ in self._copier.search(survey.graph, blocks, lost[blocks.copyable[lost]], budget):
+                for _ in self._device.search_blocks(
+                    survey.graph, blocks, lost[blocks.copyable[lost]], budget
+                ):
                     pass
         # Of a cycle, the block with memory of its own leads: physical memory before its reservation.
         records = blocks.records[lost]

@@ -19,7 +19,7 @@ LARGEST_MAPPING = 1 << 40
 _PAGES_AT_ONCE = 1 << 18
 _PRESENT, _SWAPPED, _FILE, _GUARD = (np.uint64(1 << bit) for bit in (63, 62, 61, 58))
 _SMAPS_ENTRY = re.compile(
-    r"^(?P<start>[0-9a-f]+)-(?P<end>[0-9a-f]+) (?P<access>\S+) \S+ \S+ \S+ *(?P<path>[^\n]*)\n"
+    r"^(?P<start>[0-9a-f]+)-(?P<end>[0-9a-f]+) (?P<access>\S+) (?P<offset>\S+) \S+ \S+ *(?P<path>[^\n]*)\n"
     r"(?P<counts>(?:\w+: +\d[^\n]*\n)*)VmFlags:(?P<flags>[^\n]*)",
     re.MULTILINE,
 )
@@ -32,6 +32,7 @@ class Mapping:
     start: int
     end: int
     access: str
+    offset: int
     path: str
     flags: frozenset[str]
     used: frozenset[str]  # the counters of smaps that are above zero
@@ -65,6 +66,7 @@ class Memory:
                 int(entry["start"], 16),
                 int(entry["end"], 16),
                 entry["access"],
+                int(entry["offset"], 16),
                 entry["path"],
                 frozenset(entry["flags"].split()),
                 frozenset(_USED.findall(entry["counts"])),
@@ -78,6 +80,12 @@ class Memory:
     def mapping_at(self, address: int) -> Mapping | None:
         mapping = self.mappings[bisect.bisect_right(self._starts, address) - 1]
         return mapping if mapping.start <= address < mapping.end else None
+
+    def mappings_in(self, start: int, end: int) -> list[Mapping]:
+        """`start` is mapped."""
+        return self.mappings[
+            bisect.bisect_right(self._starts, start) - 1 : bisect.bisect_left(self._starts, end)
+        ]
 
     def read(self, address: int, size: int) -> bytes:
         data = os.pread(self._descriptor, size, address)

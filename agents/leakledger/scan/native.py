@@ -22,7 +22,7 @@ WALK = struct(next="u8", previous="u8", end="u8", state="u8")
 LAYER = struct(starts="u8", ends="u8", count="u8", first_node="u8")
 
 _library = ctypes.CDLL(str(libraries.MARK))
-_library.graph_new.restype = _library.heap_walk.restype = ctypes.c_uint64
+_library.graph_new.restype = _library.heap_walk.restype = _library.graph_noted.restype = ctypes.c_uint64
 for _name in "graph_search", "graph_link", "graph_mark", "graph_find_leaders":
     getattr(_library, _name).restype = ctypes.c_bool
 
@@ -77,6 +77,15 @@ class Graph:
         buffer = with_margins(len(data))
         buffer[MARGIN : MARGIN + len(data)] = np.frombuffer(data, np.uint8)
         self.search(buffer, 0, len(data), spans)
+
+    def watch(self, start: int, end: int) -> None:
+        _call("graph_watch", self._graph, start, end)
+
+    def noted(self) -> Addresses:
+        """The drivers' pointers into the watched ranges, and perhaps some near them."""
+        noted = np.empty(_call("graph_noted", self._graph, 0, 0), np.uint64)
+        _call("graph_noted", self._graph, noted, len(noted))
+        return np.unique(noted)
 
     def link(self, sources: ArrayLike, targets: ArrayLike) -> None:
         sources, targets = np.broadcast_arrays(sources, targets)

@@ -63,7 +63,7 @@ def overlay(below: Records, above: Records) -> Records:
         index = holding(layer["start"], layer["end"], pieces["start"])
         for field in "node", "source":
             pieces[field][index >= 0] = layer[field][index[index >= 0]]
-    return pieces[pieces["node"] != NOBODY]
+    return np.compress(pieces["node"] != NOBODY, pieces)
 
 
 def runs(flags: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

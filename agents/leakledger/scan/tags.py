@@ -33,7 +33,7 @@ def driver_memory(memory: Memory, directory: int) -> DriverMemory:
         pages.append(spans(base + (starts << PAGE_SHIFT), base + (ends << PAGE_SHIFT), ROOT, Source.DRIVER))
     address, tag = np.concatenate(addresses), np.concatenate(tags)
 
-    # A block ends at its own first granule or at the next tagged one. Anything else is being tagged right now.
+    # A block ends at its own first granule or at the next tagged one. Any other is being tagged right now.
     first = np.flatnonzero(tag & int(Tag.START))
     last = np.minimum(first + (tag[first] & int(Tag.END) == 0), len(tag) - 1)
     whole = (tag[last] & int(Tag.END) != 0) & ((last == first) | (tag[last] & int(Tag.START) == 0))

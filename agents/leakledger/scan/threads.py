@@ -1,21 +1,28 @@
-"""Which parts of the threads' stacks and registers are live, and which threads are a driver's own."""
+"""Which parts of the threads' stacks, TLS and registers are live, and which are a driver's own."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from leakledger.ledger.layout import Records
+from leakledger.ledger.layout import Fact, Records
 from leakledger.run.held import Thread
 from leakledger.scan.memory import PAGE, Mapping, Memory
 from leakledger.scan.spans import Addresses, holding, of_ranges
 
 _RED_ZONE = 128
-_CONTROL_BLOCK_BYTES = 2304
-_TID_AT = 0x2D0  # in glibc's thread control block: 0 once the thread has ended, -1 once it is joined
+_LONGEST_DRIVER_STACK = 1 << 20
 _LIBC = re.compile(r"/libc[.-][^/]*$")
 _SYSTEM = re.compile(r"/(libc|libm|libpthread|libstdc\+\+|libgcc_s|ld-linux|libleakledger)[.-][^/]*$|\[vdso]")
+
+# glibc's thread control block, which lies at the top of the stack, above the TLS.
+_CONTROL_BLOCK_BYTES = 2560  # at most
+_CONTROL_BLOCK_ALIGNMENT = 64
+_TLS_VECTOR_AT = 8
+_TID_AT = 0x2D0  # 0 once the thread has ended, and -1 once it is joined
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Asker:
 class Stacks:
     dead: list[tuple[int, int]] = field(default_factory=list)
     of_drivers: list[tuple[int, int]] = field(default_factory=list)
+    driver_tls: list[tuple[int, int]] = field(default_factory=list)
     registers: bytearray = field(default_factory=bytearray)
     driver_registers: bytearray = field(default_factory=bytearray)
     other_program_threads: int = 0
@@ -45,14 +53,15 @@ def may_be_in_malloc(memory: Memory, threads: list[Thread]) -> bool:
     return any(not thread.in_system_call and is_libc(memory.mapping_at(thread.pc)) for thread in threads)
 
 
-def survey_stacks(
-    memory: Memory, threads: list[Thread], asker: Asker | None, copier: int, drivers: Records, nested: bool
-) -> Stacks:
+def survey_stacks(memory: Memory, threads: list[Thread], asker: Asker | None, header: np.void) -> Stacks:
     stacks = Stacks(dead=list(_ended_threads(memory, threads)))
+    drivers = header["facts"]["drivers"]
     code = _Code(memory, drivers)
+    nested = Fact.NESTED_STACKS in Fact(int(header["facts"]["flags"]))
     for thread in threads:
         own = _own_stack(memory, thread)
-        if thread.id == copier:
+        stacks.driver_tls += _driver_tls(memory, thread, drivers)
+        if thread.id == header["mailbox"]["thread"]:
             stacks.dead += [own] if own else []
             continue
         asking = asker if asker and asker.thread == thread.id else None
@@ -60,10 +69,11 @@ def survey_stacks(
         on_own = own if own and own[0] <= live_from < own[1] and not nested else None
         if on_own:
             stacks.dead.append((on_own[0], live_from))
+        frames_end = thread.control_block - int(header["mailbox"]["tls_depth"])
         if asking:
             stacks.registers += asking.registers
-        elif on_own and (top := code.driver_frames_end(thread, on_own[1])):
-            stacks.of_drivers.append((live_from, top))
+        elif on_own and code.only_drivers(thread, frames_end, on_own[1]):
+            stacks.of_drivers.append((live_from, frames_end))
             stacks.driver_registers += thread.registers
         else:
             stacks.registers += thread.registers
@@ -80,11 +90,10 @@ def _own_stack(memory: Memory, thread: Thread) -> tuple[int, int] | None:
 
 
 def _glibc_stack(memory: Memory, mapping: Mapping, control_block: int) -> tuple[int, int] | None:
-    """The control block at a stack's top records the stack's start, size and guard, in a row."""
+    """The control block records the stack's start, size and guard, in a row."""
     if not mapping.anonymous or not mapping.start <= control_block < mapping.end:
         return None
-    count = min(_CONTROL_BLOCK_BYTES + 256, mapping.end - control_block) // 8
-    words = memory.words(control_block, count).tolist()
+    words = memory.words(control_block, min(_CONTROL_BLOCK_BYTES, mapping.end - control_block) // 8).tolist()
     for start, size, guard in zip(words, words[1:], words[2:], strict=False):
         if guard and start + guard == mapping.start and 0 < start + size - control_block <= 4 * PAGE:
             return mapping.start, min(start + size, mapping.end)
@@ -93,46 +102,56 @@ def _glibc_stack(memory: Memory, mapping: Mapping, control_block: int) -> tuple[
 
 def _ended_threads(memory: Memory, threads: list[Thread]) -> Iterator[tuple[int, int]]:
     """glibc keeps their stacks for reuse. Until a thread is joined, its control block holds its result."""
-    running = {thread.control_block for thread in threads}
-    for guard, mapping in zip(memory.mappings, memory.mappings[1:], strict=False):
-        if not (
-            guard.access == "---p" and guard.end == mapping.start and mapping.anonymous and mapping.searchable
-        ):
+    in_use = {memory.mapping_at(address) for each in threads for address in (each.sp, each.control_block)}
+    for guard, mapping in itertools.pairwise(memory.mappings):
+        guarded = guard.access == "---p" and guard.end == mapping.start
+        if not (guarded and mapping.anonymous and mapping.searchable) or mapping in in_use:
             continue
-        words = memory.words(mapping.end - PAGE, PAGE // 8)
-        addresses = np.arange(mapping.end - PAGE, mapping.end, 8, dtype=np.uint64)
-        for block in addresses[words == addresses].tolist():
-            stack = _glibc_stack(memory, mapping, block)
-            if stack and block not in running and block + _TID_AT + 4 <= mapping.end:
+        last_page = mapping.end - PAGE
+        words = memory.words(last_page, PAGE // 8).tolist()
+        for block in range(last_page, mapping.end - _TID_AT - 4, _CONTROL_BLOCK_ALIGNMENT):
+            first = (block - last_page) // 8
+            points_to_itself = words[first] == words[first + 2] == block
+            if points_to_itself and (stack := _glibc_stack(memory, mapping, block)):
                 tid = int.from_bytes(memory.read(block + _TID_AT, 4), "little", signed=True)
                 if tid in (0, -1):
                     yield stack[0], stack[1] if tid else block
 
 
+def _driver_tls(memory: Memory, thread: Thread, drivers: Records) -> Iterator[tuple[int, int]]:
+    """The TLS vector has two words for each module, and its length before the first."""
+
+    def word(address: int) -> int:
+        return int(memory.words(address, 1)[0]) if address % 8 == 0 and memory.mapping_at(address) else 0
+
+    if not thread.control_block or word(thread.control_block) != thread.control_block:
+        return
+    vector = word(thread.control_block + _TLS_VECTOR_AT)
+    for _, _, module, size in drivers[drivers["end"] != 0].tolist():
+        start = word(vector + 16 * module) if 0 < module <= word(vector - 16) else 0
+        if memory.mapping_at(start):
+            yield start, start + size
+
+
 class _Code:
     def __init__(self, memory: Memory, drivers: Records) -> None:
         self._memory = memory
-        self._drivers = drivers
-        executable = [mapping for mapping in memory.mappings if "x" in mapping.access]
-        self._libc = of_ranges((m.start, m.end) for m in executable if is_libc(m))
-        self._rest = of_ranges((m.start, m.end) for m in executable if not _SYSTEM.search(m.path))
+        self._drivers = of_ranges(drivers[["start", "end"]].tolist())
+        self._all = of_ranges(
+            (m.start, m.end) for m in memory.mappings if "x" in m.access and not _SYSTEM.search(m.path)
+        )
 
-    def driver_frames_end(self, thread: Thread, top: int) -> int | None:
-        """Where the frames end, if no code but a driver's and the system's shows among them. Above them is the
-        thread's TLS, which the program may have used in a callback."""
-        start = thread.sp & ~7
-        if top - start > 1 << 20:
-            return None
-        words = np.append(np.uint64(thread.pc), self._memory.words(start, (top - start) // 8))
-        code = _within(self._rest, words)
-        in_driver = code & _within(self._drivers, words)
-        if not in_driver.any():
-            return None
-        outermost = int(np.flatnonzero(in_driver)[-1])
-        into_libc = np.flatnonzero(_within(self._libc, words[outermost:]))
-        end = outermost + int(into_libc[0]) if len(into_libc) else None
-        return None if end is None or (code & ~in_driver)[:end].any() else start + 8 * (end - 1)
+    def only_drivers(self, thread: Thread, frames_end: int, top: int) -> bool:
+        """Whether a driver started the thread, and no code of the program's shows in its frames."""
+        start, block = thread.sp & ~7, thread.control_block
+        if not start < frames_end < block < top or top - start > _LONGEST_DRIVER_STACK:
+            return False
+        # The control block holds the function that the thread started in.
+        started_in = self._memory.words(block, (top - block) // 8)
+        frames = np.append(np.uint64(thread.pc), self._memory.words(start, (frames_end - start) // 8))
+        by_driver = (_within(self._all, started_in) & _within(self._drivers, started_in)).any()
+        return bool(by_driver and not (_within(self._all, frames) & ~_within(self._drivers, frames)).any())
 
 
-def _within(ranges: Records, addresses: Addresses) -> np.typing.NDArray[np.bool_]:
+def _within(ranges: Records, addresses: Addresses) -> NDArray[np.bool_]:
     return holding(ranges["start"], ranges["end"], addresses) >= 0

@@ -1,4 +1,5 @@
-/* Handlers for the rows of cuda_hooks.def. The runtime, static or not, and every framework end up in these calls. */
+/* Handlers for the rows of cuda_hooks.def. The runtime, static or not, and every framework end up in these
+ * calls. */
 #include "backend/cuda.h"
 
 #include "backend/cuda_arrays.h"
@@ -41,7 +42,8 @@ static void handle_stream_ordered(struct call *call) {
     struct block block = created(call);
     unsigned type = 0;
     if (cuda_capturing(call)) block.flags = IN_GRAPH;
-    else if (call->hook->details && block.address) (void)CUDA(cuPointerGetAttribute, &type, CUDA_ATTRIBUTE_MEMORY_TYPE, block.address);
+    else if (call->hook->details && block.address)
+        (void)CUDA(cuPointerGetAttribute, &type, CUDA_ATTRIBUTE_MEMORY_TYPE, block.address);
     call_acquire(call, block, type == CUDA_MEMORY_TYPE_HOST ? SPACE_PINNED : SPACE_DEVICE);
 }
 
@@ -51,7 +53,8 @@ static void handle_imported(struct call *call) {
     const struct cuda_external_buffer *buffer = (const void *)ARGUMENT(call, details);
     word start;
     if (buffer) block.size = buffer->size;
-    else if (CUDA(cuMemGetAddressRange_v2, &start, &block.size, block.address) == 0) block.size -= block.address - start;
+    else if (CUDA(cuMemGetAddressRange_v2, &start, &block.size, block.address) == 0)
+        block.size -= block.address - start;
     else block.flags |= BLOCK_UNPROVABLE;
     call_acquire(call, block, SPACE_HANDLE);
 }
@@ -61,7 +64,8 @@ static enum space space_at(const struct cuda_allocation_properties *properties) 
 }
 
 static void handle_physical(struct call *call) {
-    if (call_forward(call)) call_acquire(call, created(call), space_at((const void *)ARGUMENT(call, details)));
+    if (call_forward(call))
+        call_acquire(call, created(call), space_at((const void *)ARGUMENT(call, details)));
 }
 
 static void handle_retain_physical(struct call *call) {
@@ -97,7 +101,9 @@ static void acquire_array(struct call *call, struct cuda_array_3d array) {
 
 static void handle_array_2d(struct call *call) {
     const struct cuda_array_2d *array = (const void *)ARGUMENT(call, details);
-    if (call_forward(call)) acquire_array(call, (struct cuda_array_3d){array->width, array->height, 0, array->format, array->channels, 0});
+    if (call_forward(call))
+        acquire_array(
+            call, (struct cuda_array_3d){array->width, array->height, 0, array->format, array->channels, 0});
 }
 
 static void handle_array_3d(struct call *call) {
@@ -126,24 +132,11 @@ static void handle_load(struct call *call) {
     if (magic != CUDA_FATBIN_WRAPPER) call_acquire(call, created(call), SPACE_HANDLE);
 }
 
-static bool saw_variable;
-
+/* The copier may be reading the module's variables. */
 static void handle_unload(struct call *call) {
-    if (LOAD(saw_variable) && ARGUMENT(call, subject)) blocks_release_children(TYPE_CUDA_GLOBAL, ARGUMENT(call, subject));
+    bool excluded = copier_exclude();
     handle_release(call);
-}
-
-static void handle_variable(struct call *call) {
-    size_t size = 0;
-    word *size_at = &call->arguments[call->hook->details - 1];
-    if (!*size_at && ARGUMENT(call, subject)) *size_at = (word)&size;
-    if (!call_forward(call) || !ARGUMENT(call, subject)) return;
-    struct block block = created(call);
-    block.type = TYPE_CUDA_GLOBAL;
-    block.flags = BLOCK_CONTENTS | BLOCK_HIDDEN | BLOCK_ROOT;
-    block.size = *(const size_t *)*size_at;
-    STORE(saw_variable, true);
-    if (block.size >= sizeof(word) && !blocks_flag(TYPE_CUDA_GLOBAL, block.address, 0)) call_acquire(call, block, SPACE_HANDLE);
+    copier_admit(excluded);
 }
 
 static void handle_graph(struct call *call) {
@@ -152,8 +145,11 @@ static void handle_graph(struct call *call) {
 }
 
 static void acquire_in_graph(struct call *call, const struct cuda_allocation_node *node) {
-    struct block block = {.address = node->pointer, .size = node->size, .context = cuda_current_context(),
-                          .flags = IN_GRAPH, .type = TYPE_CUDA_POINTER};
+    struct block block = {.address = node->pointer,
+                          .size = node->size,
+                          .context = cuda_current_context(),
+                          .flags = IN_GRAPH,
+                          .type = TYPE_CUDA_POINTER};
     call_acquire(call, block, space_at(&node->pool));
 }
 
@@ -171,7 +167,8 @@ static void handle_node(struct call *call) {
 }
 
 static void handle_context(struct call *call) {
-    if (call_forward(call)) call_acquire(call, call_block(call, *(const word *)ARGUMENT(call, subject)), SPACE_HANDLE);
+    if (call_forward(call))
+        call_acquire(call, call_block(call, *(const word *)ARGUMENT(call, subject)), SPACE_HANDLE);
 }
 
 static void handle_lookup(struct call *call);
@@ -187,7 +184,9 @@ const struct hook cuda_hooks[] = {
 };
 
 /* For programs that are linked straight to the driver. */
-#define HOOK(name, ...) struct binding name##_binding = {&cuda_hooks[INDEX_##name], 0}; EXPORT_BINDING(name, name##_binding);
+#define HOOK(name, ...)                                                                                      \
+    struct binding name##_binding = {&cuda_hooks[INDEX_##name], 0};                                          \
+    EXPORT_BINDING(name, name##_binding);
 #include "backend/cuda_hooks.def"
 
 const struct hook *cuda_hook(const char *name) { return hook_named(cuda_hooks, COUNT(cuda_hooks), name); }
@@ -220,7 +219,8 @@ static void handle_lookup(struct call *call) {
     ledger_open();
     if (!call_forward(call) || !*function || !has_hooked_form(base)) return;
     Dl_info symbol;
-    bool exported = dladdr((void *)*function, &symbol) && (word)symbol.dli_saddr == *function && symbol.dli_sname;
+    bool exported =
+        dladdr((void *)*function, &symbol) && (word)symbol.dli_saddr == *function && symbol.dli_sname;
     const struct hook *hook = exported ? cuda_hook(symbol.dli_sname) : NULL;
     *function = hook_bind(hook ? hook : &unknown_form, *function);
 }

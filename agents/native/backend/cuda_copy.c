@@ -49,5 +49,27 @@ bool cuda_copy(const struct copy *copy) {
     /* The driver takes an address that it does not know for host memory, and would read it. */
     word source = block->address + copy->offset;
     return is_mapped(source) && is_mapped(source + copy->length - 1) &&
-           CUDA(cuMemcpyAsync, (word)copy->destination, source, copy->length, stream) == 0 && CUDA(cuStreamSynchronize, stream) == 0;
+           CUDA(cuMemcpyAsync, (word)copy->destination, source, copy->length, stream) == 0 &&
+           CUDA(cuStreamSynchronize, stream) == 0;
+}
+
+/* Pools and mapped ranges have no context, and are blocks or idle. */
+struct range cuda_find_variable(word address) {
+    word owner = 0, start = 0;
+    size_t size = 0;
+    bool found = CUDA(cuPointerGetAttribute, &owner, CUDA_ATTRIBUTE_CONTEXT, address) == 0 && owner &&
+                 enter(owner) && CUDA(cuMemGetAddressRange_v2, &start, &size, address) == 0;
+    if (!found) return (struct range){0};
+    bool known = blocks_has(TYPE_CUDA_POINTER, start) || blocks_has(TYPE_CUDA_MAPPING, start) ||
+                 blocks_has(TYPE_CUDA_REGISTERED, start);
+    return (struct range){start, known ? start : start + size};
+}
+
+/* Nothing pins this memory, so the copy names its direction: the driver then refuses an address that has
+ * gone. */
+bool cuda_copy_variable(word address, size_t length, void *destination) {
+    struct range range = cuda_find_variable(address);
+    return within(range, address + length - 1) &&
+           CUDA(cuMemcpyDtoHAsync_v2, destination, address, length, stream) == 0 &&
+           CUDA(cuStreamSynchronize, stream) == 0;
 }

@@ -17,7 +17,8 @@ static int captures;
 static int primary_references[MAX_DEVICES];
 static word primary_contexts[MAX_DEVICES];
 
-/* All at once, at the first hook: the copier must not need the loader, whose lock an exiting thread may hold. */
+/* All at once, at the first hook: the copier must not need the loader, whose lock an exiting thread may hold.
+ */
 word cuda_function(enum cuda_function function) {
 #define X(name, ...) #name,
     static const char *const names[] = {CUDA_FUNCTIONS(X)};
@@ -38,7 +39,8 @@ void cuda_forget_functions(void) {
 
 word cuda_current_context(void) {
     word context = 0;
-    if (CUDA(cuCtxGetCurrent, &context) == 0 && context && context != cuda_any_context()) STORE(inverted_latest_context, ~context);
+    if (CUDA(cuCtxGetCurrent, &context) == 0 && context && context != cuda_any_context())
+        STORE(inverted_latest_context, ~context);
     return context;
 }
 
@@ -74,7 +76,8 @@ void cuda_handle_end_capture(struct call *call) {
     if (was_capturing && !cuda_capturing(call)) count_capture(-1);
     const word *graph = (const word *)ARGUMENT(call, subject);
     /* A capture into an existing graph gives that graph back. */
-    if (ended && graph && !blocks_flag(TYPE_CUDA_OBJECT, *graph, 0)) call_acquire(call, call_block(call, *graph), SPACE_HANDLE);
+    if (ended && graph && !blocks_has(TYPE_CUDA_OBJECT, *graph))
+        call_acquire(call, call_block(call, *graph), SPACE_HANDLE);
 }
 
 static void context_gone(word context) {

@@ -1,16 +1,27 @@
-/* Our own calls into the CUDA driver, and the state of contexts and captures that decides when they are safe. */
+/* Our own calls into the CUDA driver, and the contexts and captures that decide when they are safe. */
 #pragma once
 
 #include "hook/hook.h"
 
-#define CUDA_FUNCTIONS(X)                                                                                     \
-    X(cuCtxGetCurrent, word *) X(cuCtxSetCurrent, word) X(cuCtxRecordEvent, word, word)                       \
-    X(cuDevicePrimaryCtxGetState, int, unsigned *, int *) \
-    X(cuEventCreate, word *, unsigned) X(cuEventQuery, word)             \
-    X(cuEventDestroy_v2, word) X(cuStreamCreate, word *, unsigned) X(cuStreamQuery, word)                     \
-    X(cuStreamSynchronize, word) X(cuStreamDestroy_v2, word) X(cuStreamIsCapturing, word, int *)              \
-    X(cuMemcpyAsync, word, word, size_t, word) X(cuMemGetAddressRange_v2, word *, size_t *, word)             \
+/* clang-format off */
+#define CUDA_FUNCTIONS(X)                                  \
+    X(cuCtxGetCurrent, word *)                             \
+    X(cuCtxSetCurrent, word)                               \
+    X(cuCtxRecordEvent, word, word)                        \
+    X(cuDevicePrimaryCtxGetState, int, unsigned *, int *)  \
+    X(cuEventCreate, word *, unsigned)                     \
+    X(cuEventQuery, word)                                  \
+    X(cuEventDestroy_v2, word)                             \
+    X(cuStreamCreate, word *, unsigned)                    \
+    X(cuStreamQuery, word)                                 \
+    X(cuStreamSynchronize, word)                           \
+    X(cuStreamDestroy_v2, word)                            \
+    X(cuStreamIsCapturing, word, int *)                    \
+    X(cuMemcpyAsync, word, word, size_t, word)             \
+    X(cuMemcpyDtoHAsync_v2, void *, word, size_t, word)    \
+    X(cuMemGetAddressRange_v2, word *, size_t *, word)     \
     X(cuPointerGetAttribute, void *, int, word)
+/* clang-format on */
 
 #define X(name, ...) CUDA_##name,
 enum cuda_function { CUDA_FUNCTIONS(X) CUDA_FUNCTION_COUNT };
@@ -23,7 +34,8 @@ CUDA_FUNCTIONS(X)
 word cuda_function(enum cuda_function function);
 void cuda_forget_functions(void);
 /* The driver's status, or -1 if it lacks the function. */
-#define CUDA(name, ...) (cuda_function(CUDA_##name) ? ((name##_function *)cuda_function(CUDA_##name))(__VA_ARGS__) : -1)
+#define CUDA(name, ...)                                                                                      \
+    (cuda_function(CUDA_##name) ? ((name##_function *)cuda_function(CUDA_##name))(__VA_ARGS__) : -1)
 
 word cuda_current_context(void);
 /* A context in which to reach memory that has outlived its own, or 0. */

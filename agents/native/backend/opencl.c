@@ -10,7 +10,8 @@ static void acquire_object(struct call *call, struct block block, enum space spa
     call_acquire(call, block, space);
 }
 
-/* A callback that fires at unknown times keeps its user data, and a linker's is also handed the new program. */
+/* A callback that fires at unknown times keeps its user data, and a linker's is also handed the new program.
+ */
 static void handle_create(struct call *call) {
     call_forward(call);
     struct block block = call_block(call, call->result);
@@ -18,7 +19,16 @@ static void handle_create(struct call *call) {
         hold(ARGUMENT(call, user_data));
         if (call->hook->context) block.flags |= BLOCK_UNPROVABLE;
     }
-    acquire_object(call, block, call->hook->space);
+    acquire_object(call, block, SPACE_HANDLE);
+}
+
+/* A buffer that uses the program's memory gives the pointer to it back. */
+static void handle_buffer(struct call *call) {
+    call_forward(call);
+    struct block block = call_block(call, call->result);
+    block.parent_type = 0;
+    if (!(ARGUMENT(call, details) & OPENCL_MEM_USE_HOST_PTR)) block.parent = 0;
+    acquire_object(call, block, SPACE_DEVICE);
 }
 
 /* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. */
@@ -26,7 +36,8 @@ static void handle_memory(struct call *call) {
     call_forward(call);
     struct block block = call_block(call, call->result);
     if (!block.address) return;
-    if (!block.parent) block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_ASSOCIATED_MEMOBJECT);
+    if (!block.parent)
+        block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_ASSOCIATED_MEMOBJECT);
     if (block.parent) block.flags |= BLOCK_HOLDS_PARENT;
     else block.size = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_SIZE);
     acquire_object(call, block, block.parent ? SPACE_HANDLE : SPACE_DEVICE);
@@ -38,7 +49,8 @@ static void handle_kernels(struct call *call) {
     uint32_t count = 0;
     if (kernels && !*count_at) *count_at = (word)&count;
     if (!call_forward(call) || !kernels) return;
-    for (uint32_t i = 0; i < *(const uint32_t *)*count_at; i++) acquire_object(call, call_block(call, kernels[i]), SPACE_HANDLE);
+    for (uint32_t i = 0; i < *(const uint32_t *)*count_at; i++)
+        acquire_object(call, call_block(call, kernels[i]), SPACE_HANDLE);
 }
 
 static void handle_clone(struct call *call) {
@@ -66,7 +78,10 @@ static void handle_svm_free(struct call *call) {
 static void acquire_event(struct call *call) {
     const word *event = (const word *)ARGUMENT(call, event);
     if (!event) return;
-    struct block block = {.address = *event, .parent = call->arguments[0], .type = TYPE_CL_OBJECT, .parent_type = TYPE_CL_OBJECT};
+    struct block block = {.address = *event,
+                          .parent = call->arguments[0],
+                          .type = TYPE_CL_OBJECT,
+                          .parent_type = TYPE_CL_OBJECT};
     acquire_object(call, block, SPACE_HANDLE);
 }
 
@@ -79,7 +94,8 @@ static void handle_native_kernel(struct call *call) {
     if ((int32_t)call->result == 0) acquire_event(call);
 }
 
-/* The mapped memory is the driver's, but what it holds is the program's, and through it the buffer is in use. */
+/* The mapped memory is the driver's, but what it holds is the program's, and through it the buffer is in use.
+ */
 static void handle_map(struct call *call) {
     call_forward(call);
     if (!call->result) return;
@@ -94,8 +110,8 @@ static void handle_unmap(struct call *call) {
     if ((int32_t)call->result == 0) acquire_event(call);
 }
 
-/* The driver may free the blocks and reuse their addresses before the call returns, so younger ones are put back.
- * Given a callback, the program frees them there, and until then only the driver knows them. */
+/* The driver may free the blocks and reuse their addresses before the call returns, so younger ones are put
+ * back. Given a callback, the program frees them there, and until then only the driver knows them. */
 static void handle_enqueued_free(struct call *call) {
     const word *pointers = (const word *)ARGUMENT(call, details);
     bool excluded = copier_exclude();
@@ -118,13 +134,20 @@ static void handle_enqueued_free(struct call *call) {
 #define HOOK(name, place, words, ...) {#name, words, .slot = place, .handle = __VA_ARGS__}
 #define OBJECT .type = TYPE_CL_OBJECT
 #define MAKES handle_create, OBJECT, .context = 1
-#define BUFFER MAKES, .space = SPACE_DEVICE, .flags = BLOCK_CONTENTS
+#define BUFFER(at)                                                                                           \
+    handle_buffer, OBJECT, .flags = BLOCK_CONTENTS, .context = 1, .details = at - 1, .size = at,             \
+        .parent = at + 1
 #define IMAGE handle_memory, OBJECT, .context = 1
-#define COUNTED(what, place) \
-    HOOK(clRetain##what, place, 1, handle_retain, OBJECT, .subject = 1), HOOK(clRelease##what, place + 1, 1, handle_release, OBJECT, .subject = 1)
+#define COUNTED(what, place)                                                                                 \
+    HOOK(clRetain##what, place, 1, handle_retain, OBJECT, .subject = 1),                                     \
+        HOOK(clRelease##what, place + 1, 1, handle_release, OBJECT, .subject = 1)
 #define ENQUEUES(name, place, words) HOOK(name, place, words, handle_enqueue, .event = words)
-#define POINTER(kind, in) handle_pointer, .type = TYPE_CL_##kind, .space = SPACE_##in, .flags = BLOCK_RANGE | BLOCK_CONTENTS, .context = 1
-#define MAPS handle_map, .type = TYPE_CL_MAPPING, .flags = BLOCK_RANGE | BLOCK_HIDDEN | BLOCK_HOST | BLOCK_SHARED, .parent = 2
+#define POINTER(kind, in)                                                                                    \
+    handle_pointer, .type = TYPE_CL_##kind, .space = SPACE_##in, .flags = BLOCK_RANGE | BLOCK_CONTENTS,      \
+        .context = 1
+#define MAPS                                                                                                 \
+    handle_map, .type = TYPE_CL_MAPPING, .flags = BLOCK_RANGE | BLOCK_HIDDEN | BLOCK_HOST | BLOCK_SHARED,    \
+        .parent = 2
 #define CALLS_BACK(at, words) handle_callback, .callback = at, .user_data = at + 1, .callback_words = words
 
 /* Place 0 is for extensions, which are looked up by name. See `struct hook` for the other columns. */
@@ -160,9 +183,9 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateEventFromGLsyncKHR, 92, 3, MAKES),
     HOOK(clCreateEventFromEGLSyncKHR, 122, 4, MAKES),
 
-    HOOK(clCreateBuffer, 14, 5, BUFFER, .size = 3),
-    HOOK(clCreateBufferWithProperties, 146, 6, BUFFER, .size = 4),
-    HOOK(clCreateBufferWithPropertiesINTEL, 0, 6, BUFFER, .size = 4),
+    HOOK(clCreateBuffer, 14, 5, BUFFER(3)),
+    HOOK(clCreateBufferWithProperties, 146, 6, BUFFER(4)),
+    HOOK(clCreateBufferWithPropertiesINTEL, 0, 6, BUFFER(4)),
     HOOK(clCreateSubBuffer, 82, 5, handle_memory, OBJECT, .parent = 1),
     HOOK(clCreateImage2D, 15, 8, IMAGE),
     HOOK(clCreateImage3D, 16, 10, IMAGE),
@@ -178,7 +201,8 @@ const struct hook opencl_hooks[] = {
 
     HOOK(clSVMAlloc, 126, 4, POINTER(SVM, MANAGED), .size = 3),
     HOOK(clSVMFree, 127, 2, handle_svm_free, .subject = 2),
-    HOOK(clEnqueueSVMFree, 128, 8, handle_enqueued_free, .details = 3, .callback = 4, .user_data = 5, .event = 8),
+    HOOK(clEnqueueSVMFree, 128, 8, handle_enqueued_free, .details = 3, .callback = 4, .user_data = 5,
+         .event = 8),
     HOOK(clHostMemAllocINTEL, 0, 5, POINTER(USM, PINNED), .size = 3),
     HOOK(clDeviceMemAllocINTEL, 0, 6, POINTER(USM, DEVICE), .size = 4),
     HOOK(clSharedMemAllocINTEL, 0, 6, POINTER(USM, MANAGED), .size = 4),

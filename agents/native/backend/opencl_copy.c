@@ -20,7 +20,10 @@ static bool enter(word wanted) {
     opencl_copies_done();
     word devices[MAX_DEVICES];
     size_t bytes = 0;
-    if (!wanted || !succeeded(OPENCL(wanted, clGetContextInfo, OPENCL_CONTEXT_DEVICES, sizeof devices, (word)devices, (word)&bytes)) || !bytes)
+    if (!wanted ||
+        !succeeded(OPENCL(wanted, clGetContextInfo, OPENCL_CONTEXT_DEVICES, sizeof devices, (word)devices,
+                          (word)&bytes)) ||
+        !bytes)
         return false;
     context = wanted;
     device = devices[0];
@@ -31,14 +34,16 @@ static bool enter(word wanted) {
 }
 
 static bool read_buffer(word buffer, word offset, const struct copy *copy) {
-    return succeeded(OPENCL(queue, clEnqueueReadBuffer, buffer, BLOCKING, offset, copy->length, (word)copy->destination));
+    return succeeded(
+        OPENCL(queue, clEnqueueReadBuffer, buffer, BLOCKING, offset, copy->length, (word)copy->destination));
 }
 
 /* For a buffer that the host is not allowed to read. */
 static bool read_through_another(const struct copy *copy) {
     word staging = OPENCL(context, clCreateBuffer, 0, copy->length);
     if (!staging) return false;
-    bool read = succeeded(OPENCL(queue, clEnqueueCopyBuffer, copy->block->address, staging, copy->offset, 0, copy->length)) &&
+    bool read = succeeded(OPENCL(queue, clEnqueueCopyBuffer, copy->block->address, staging, copy->offset, 0,
+                                 copy->length)) &&
                 read_buffer(staging, 0, copy);
     OPENCL(staging, clReleaseMemObject, 0);
     return read;
@@ -46,10 +51,13 @@ static bool read_through_another(const struct copy *copy) {
 
 static bool read_unified(const struct copy *copy) {
     word platform = opencl_info(device, SLOT_clGetDeviceInfo, OPENCL_DEVICE_PLATFORM);
-    word found = platform ? OPENCL(platform, clGetExtensionFunctionAddressForPlatform, (word) "clEnqueueMemcpyINTEL") : 0;
+    word found =
+        platform ? OPENCL(platform, clGetExtensionFunctionAddressForPlatform, (word) "clEnqueueMemcpyINTEL")
+                 : 0;
     opencl_function *memcpy_intel = found == (word)-1 ? NULL : (opencl_function *)found;
     return memcpy_intel &&
-           succeeded(memcpy_intel(queue, BLOCKING, (word)copy->destination, copy->block->address + copy->offset, copy->length, 0, 0, 0, 0));
+           succeeded(memcpy_intel(queue, BLOCKING, (word)copy->destination,
+                                  copy->block->address + copy->offset, copy->length, 0, 0, 0, 0));
 }
 
 bool opencl_copy(const struct copy *copy) {
@@ -60,7 +68,8 @@ bool opencl_copy(const struct copy *copy) {
     if (!enter(block->context) || (copy->running && device_count > 1)) return false;
     if (block->type == TYPE_CL_USM) return read_unified(copy);
     if (block->type == TYPE_CL_SVM)
-        return succeeded(OPENCL(queue, clEnqueueSVMMemcpy, BLOCKING, (word)copy->destination, block->address + copy->offset, copy->length));
+        return succeeded(OPENCL(queue, clEnqueueSVMMemcpy, BLOCKING, (word)copy->destination,
+                                block->address + copy->offset, copy->length));
     word flags = opencl_info(block->address, SLOT_clGetMemObjectInfo, OPENCL_MEM_FLAGS);
     if (flags & (OPENCL_MEM_HOST_WRITE_ONLY | OPENCL_MEM_HOST_NO_ACCESS)) return read_through_another(copy);
     return read_buffer(block->address, copy->offset, copy);

@@ -11,7 +11,7 @@
 static const struct {
     const char *version;
     uint32_t slots;
-} table_sizes[] = {{"OpenCL 1.0", 75}, {"OpenCL 1.1", 89}, {"OpenCL 1.2", 109}, {"OpenCL 2.0", 137},
+} table_sizes[] = {{"OpenCL 1.0", 75},  {"OpenCL 1.1", 89},  {"OpenCL 1.2", 109}, {"OpenCL 2.0", 137},
                    {"OpenCL 2.1", 144}, {"OpenCL 2.2", 146}, {"OpenCL 3.0", 149}};
 
 static bool saw_driver;
@@ -27,7 +27,10 @@ word opencl_call(word object, enum opencl_slot slot, const word a[9]) {
 
 word opencl_info(word object, enum opencl_slot slot, word question) {
     word answer = 0;
-    return (int32_t)opencl_call(object, slot, (const word[9]){object, question, sizeof answer, (word)&answer}) == 0 ? answer : 0;
+    return (int32_t)opencl_call(object, slot,
+                                (const word[9]){object, question, sizeof answer, (word)&answer}) == 0
+               ? answer
+               : 0;
 }
 
 /* Past the end of an older driver's table lies something else of the driver's. */
@@ -36,7 +39,8 @@ static uint32_t slots_of(word platform) {
     OPENCL(platform, clGetPlatformInfo, OPENCL_PLATFORM_VERSION, sizeof version - 1, (word)version);
     uint32_t slots = table_sizes[0].slots;
     for (size_t i = 0; i < COUNT(table_sizes); i++)
-        if (strncmp(version, table_sizes[i].version, strlen(table_sizes[i].version)) >= 0) slots = table_sizes[i].slots;
+        if (strncmp(version, table_sizes[i].version, strlen(table_sizes[i].version)) >= 0)
+            slots = table_sizes[i].slots;
     return slots;
 }
 
@@ -94,5 +98,6 @@ void opencl_handle_lookup(struct call *call) {
     if (hook && hook->handle == handle_platforms) drivers_adopt(call->result);
     if (!hook) hook = hook_named(opencl_hooks, opencl_hook_count, name);
     /* A loader answers with a function of its own that goes through the table, and so is covered already. */
-    if (hook && (is_driver(call->result) || hook->handle == opencl_handle_lookup)) call->result = hook_bind(hook, call->result);
+    if (hook && (is_driver(call->result) || hook->handle == opencl_handle_lookup))
+        call->result = hook_bind(hook, call->result);
 }

@@ -1,4 +1,5 @@
-/* The parts of the OpenCL headers that we use, which a test holds against the real ones, and dispatch tables. */
+/* The parts of the OpenCL headers that we use, which a test holds against the real ones, and dispatch tables.
+ */
 #pragma once
 
 #include "hook/hook.h"
@@ -11,6 +12,7 @@ enum {
     OPENCL_MEM_SIZE = 0x1102,
     OPENCL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
     OPENCL_KERNEL_PROGRAM = 0x1194,
+    OPENCL_MEM_USE_HOST_PTR = 1 << 3,
     OPENCL_MEM_HOST_WRITE_ONLY = 1 << 7,
     OPENCL_MEM_HOST_NO_ACCESS = 1 << 9,
 };

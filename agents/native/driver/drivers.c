@@ -10,7 +10,8 @@
 
 /* An OpenCL driver is also recognised by what it does. These are parts that no loader leads us to. */
 static const char *const by_name[] = {"libcuda.so", "libnvidia-opencl.so", "libpocl", "liboclgrind"};
-static const char *const opencl_drivers[] = {"libnvidia-opencl.so", "libpocl", "libamdocl", "libigdrcl", "libmali"};
+static const char *const opencl_drivers[] = {"libnvidia-opencl.so", "libpocl", "libamdocl", "libigdrcl",
+                                             "libmali"};
 static const char *const unsupported[] = {"libamdhip64", "libze_intel_gpu"};
 
 static uint32_t driver_count;
@@ -23,29 +24,40 @@ static bool named(const struct object *object, const char *const *prefixes, size
 
 bool is_driver(word address) {
     for (uint32_t i = 0, count = LOAD(driver_count); i < count; i++)
-        if (address < LOAD(facts.drivers[i][1]) && address >= LOAD(facts.drivers[i][0])) return true;
+        if (address < LOAD(facts.drivers[i].end) && address >= LOAD(facts.drivers[i].start)) return true;
     return false;
 }
 
-static bool enlist(struct range span) {
+static bool enlist(const struct object *object, void *library) {
+    const struct range span = object->span;
+    const ElfW(Phdr) *tls = object_segment(object, PT_TLS, 0);
+    size_t tls_module = 0;
+    if (tls) dlinfo(library, RTLD_DI_TLS_MODID, &tls_module);
     for (uint32_t i = 0; i < MAX_DRIVERS; i++) {
         uint64_t vacant = 0;
-        if (!__atomic_compare_exchange_n(&facts.drivers[i][0], &vacant, span.start, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        if (!__atomic_compare_exchange_n(&facts.drivers[i].start, &vacant, span.start, false,
+                                         __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
             continue;
-        STORE(facts.drivers[i][1], span.end);
+        STORE(facts.drivers[i].tls_module, tls_module);
+        STORE(facts.drivers[i].tls_bytes, tls ? tls->p_memsz : 0);
+        STORE(facts.drivers[i].end, span.end);
         uint32_t count = LOAD(driver_count);
-        while (count <= i && !__atomic_compare_exchange_n(&driver_count, &count, i + 1, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {}
+        while (count <= i && !__atomic_compare_exchange_n(&driver_count, &count, i + 1, false,
+                                                          __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {}
         return true;
     }
     return false;
 }
 
-/* RTLD_DEEPBIND can bind a driver to libc's allocator in a process that uses another. They must not be mixed. */
+/* RTLD_DEEPBIND can bind a driver to libc's allocator in a process that uses another. They must not be mixed.
+ */
 static void find_second_allocator(const struct object *object, const struct import *import, void *found) {
     (void)object;
     struct object provider;
-    bool allocates = strcmp(import->name, "free") == 0 || strcmp(import->name, "malloc") == 0 || strcmp(import->name, "calloc") == 0;
-    if (allocates && object_at(*import->slot, &provider) && strncmp(object_name(&provider), "libc.so", 7) == 0)
+    bool allocates = strcmp(import->name, "free") == 0 || strcmp(import->name, "malloc") == 0 ||
+                     strcmp(import->name, "calloc") == 0;
+    if (allocates && object_at(*import->slot, &provider) &&
+        strncmp(object_name(&provider), "libc.so", 7) == 0)
         *(bool *)found = true;
 }
 
@@ -58,7 +70,8 @@ static void redirect(const struct object *object, const struct import *import, v
 static bool tag_allocations(const struct object *object, void *library) {
     if (!tags_start()) return false;
     bool second_allocator = false;
-    if (!(LOAD(facts.flags) & FACT_GLIBC_HEAP)) imports_each(object, find_second_allocator, &second_allocator);
+    if (!(LOAD(facts.flags) & FACT_GLIBC_HEAP))
+        imports_each(object, find_second_allocator, &second_allocator);
     if (!second_allocator) imports_each(object, redirect, library);
     return !second_allocator;
 }
@@ -68,7 +81,8 @@ void drivers_adopt(word address) {
     if (is_driver(address) || is_ours(address) || !run_folder() || !object_at(address, &object)) return;
     /* Opening it waits until a thread that is loading it has finished with its imports. */
     void *library = object.path[0] ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (!library || !enlist(object.span) || (!under_valgrind() && !tag_allocations(&object, library))) facts_set(FACT_BLIND);
+    if (!library || !enlist(&object, library) || (!under_valgrind() && !tag_allocations(&object, library)))
+        facts_set(FACT_BLIND);
     if (library) lookup_close(library);
     facts_publish();
 }
@@ -97,9 +111,9 @@ void drivers_refresh(void) {
 void drivers_forget_unloaded(void) {
     for (uint32_t i = 0, count = LOAD(driver_count); i < count; i++) {
         struct object object;
-        if (!LOAD(facts.drivers[i][1]) || object_at(LOAD(facts.drivers[i][0]), &object)) continue;
-        STORE(facts.drivers[i][1], 0);
-        STORE(facts.drivers[i][0], 0);
+        if (!LOAD(facts.drivers[i].end) || object_at(LOAD(facts.drivers[i].start), &object)) continue;
+        STORE(facts.drivers[i].end, 0);
+        STORE(facts.drivers[i].start, 0);
         facts_publish();
     }
 }

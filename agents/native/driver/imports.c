@@ -7,7 +7,8 @@ static pthread_mutex_t patching = PTHREAD_MUTEX_INITIALIZER;
 
 static word dynamic_value(const struct object *object, ElfW(Sxword) tag) {
     const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
-    for (const ElfW(Dyn) *entry = segment ? (const void *)(object->base + segment->p_vaddr) : NULL; entry && entry->d_tag; entry++)
+    for (const ElfW(Dyn) *entry = segment ? (const void *)(object->base + segment->p_vaddr) : NULL;
+         entry && entry->d_tag; entry++)
         if (entry->d_tag == tag) return entry->d_un.d_val;
     return 0;
 }
@@ -18,7 +19,8 @@ static const void *dynamic_address(const struct object *object, ElfW(Sxword) tag
     return (const void *)(value && value < object->base ? value + object->base : value);
 }
 
-void imports_each(const struct object *object, void (*visit)(const struct object *, const struct import *, void *), void *data) {
+void imports_each(const struct object *object,
+                  void (*visit)(const struct object *, const struct import *, void *), void *data) {
     const ElfW(Sym) *symbols = dynamic_address(object, DT_SYMTAB);
     const char *names = dynamic_address(object, DT_STRTAB);
     const ElfW(Sxword) tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
@@ -26,11 +28,15 @@ void imports_each(const struct object *object, void (*visit)(const struct object
         const ElfW(Rela) *entries = dynamic_address(object, tables[table][0]);
         size_t count = entries ? dynamic_value(object, tables[table][1]) / sizeof *entries : 0;
         /* Relative entries come first, and a large library has millions. */
-        for (size_t i = tables[table][0] == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0; i < count; i++) {
+        for (size_t i = tables[table][0] == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0; i < count;
+             i++) {
             word type = ELF64_R_TYPE(entries[i].r_info);
             if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
             const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(entries[i].r_info)];
-            visit(object, &(struct import){names + symbol->st_name, (word *)(object->base + entries[i].r_offset), symbol}, data);
+            visit(object,
+                  &(struct import){names + symbol->st_name, (word *)(object->base + entries[i].r_offset),
+                                   symbol},
+                  data);
         }
     }
 }
@@ -42,7 +48,8 @@ static int protection_of(word address) {
     const ElfW(Phdr) *relro = object_segment(&object, PT_GNU_RELRO, 0);
     if (relro) {
         word start = object.base + relro->p_vaddr;
-        if (within((struct range){start & -(word)PAGE, (start + relro->p_memsz) & -(word)PAGE}, address)) return PROT_READ;
+        if (within((struct range){start & -(word)PAGE, (start + relro->p_memsz) & -(word)PAGE}, address))
+            return PROT_READ;
     }
     uint32_t flags = object_segment(&object, PT_LOAD, address)->p_flags;
     return PROT_READ | (flags & PF_W ? PROT_WRITE : 0) | (flags & PF_X ? PROT_EXEC : 0);
@@ -65,7 +72,8 @@ bool patch(word *slot, word value) {
 static void restore_variable(const struct object *object, const struct import *import, void *data) {
     (void)data;
     const ElfW(Sym) *symbol = import->symbol;
-    if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_shndx != SHN_UNDEF && is_ours(*import->slot))
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_shndx != SHN_UNDEF &&
+        is_ours(*import->slot))
         patch(import->slot, object->base + symbol->st_value);
 }
 

@@ -6,10 +6,11 @@
 struct import {
     const char *name;
     word *slot;
-    const ElfW(Sym) *symbol;
+    const ElfW(Sym) * symbol;
 };
 
-void imports_each(const struct object *object, void (*visit)(const struct object *, const struct import *, void *), void *data);
+void imports_each(const struct object *object,
+                  void (*visit)(const struct object *, const struct import *, void *), void *data);
 /* Stores a pointer, also where the loader has made the memory read-only. */
 bool patch(word *slot, word value);
 

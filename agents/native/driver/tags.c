@@ -25,7 +25,8 @@ static struct tag_leaf *make_leaf(word address) {
     if (leaf || address >> ADDRESS_BITS || !(leaf = map_pages(sizeof *leaf))) return leaf;
     /* One touched byte must not cost a huge page. */
     madvise(leaf, sizeof *leaf, MADV_NOHUGEPAGE);
-    if (__atomic_compare_exchange_n(&directory[address >> LEAF_SHIFT], &other, leaf, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    if (__atomic_compare_exchange_n(&directory[address >> LEAF_SHIFT], &other, leaf, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE))
         return leaf;
     munmap(leaf, sizeof *leaf);
     return other;
@@ -35,7 +36,8 @@ static inline uint8_t *granule(struct tag_leaf *leaf, word address) {
     return &leaf->granules[address % LEAF_BYTES >> GRANULE_SHIFT];
 }
 
-/* The tag of a driver's heap block, or NULL. It does not read the block, so a bad pointer reaches the allocator. */
+/* The tag of a driver's heap block, or NULL. It does not read the block, so a bad pointer reaches the
+ * allocator. */
 static inline uint8_t *tag_of(const void *block) {
     struct tag_leaf *leaf = leaf_of((word)block);
     if (!leaf || (word)block % GRANULE) return NULL;
@@ -67,7 +69,8 @@ static size_t untag(void *block, uint8_t *start) {
 
 void tags_lend(int change) { __atomic_fetch_add(&lending, change, __ATOMIC_ACQ_REL); }
 
-/* Every free in the process comes here, because anyone may free a driver's block, and its address is then reused. */
+/* Every free in the process comes here, because anyone may free a driver's block, and its address is then
+ * reused. */
 
 static void first_free(void *block);
 static void *first_realloc(void *block, size_t size);
@@ -91,7 +94,8 @@ static void *first_realloc(void *block, size_t size) {
 }
 
 /* A freed block is wiped, or its handles would turn up in whatever the program allocates there next. The wipe
- * waits for a few more frees, so that a driver that reads a block just after freeing it still finds it intact. */
+ * waits for a few more frees, so that a driver that reads a block just after freeing it still finds it
+ * intact. */
 static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
     static word rings[RINGS][RING_SLOTS]; /* inverted, so that they are not references */
     static THREAD_LOCAL unsigned turn;
@@ -131,7 +135,9 @@ EXPORT void *realloc(void *block, size_t size) {
 static size_t padded(size_t size) { return size && size < GRANULE ? GRANULE : size; }
 static void *driver_malloc(size_t size) { return tag(malloc(padded(size))); }
 static void *driver_memalign(size_t alignment, size_t size) { return tag(memalign(alignment, padded(size))); }
-static void *driver_aligned_alloc(size_t alignment, size_t size) { return tag(aligned_alloc(alignment, size)); }
+static void *driver_aligned_alloc(size_t alignment, size_t size) {
+    return tag(aligned_alloc(alignment, size));
+}
 
 static void *driver_calloc(size_t count, size_t size) {
     return tag(count < GRANULE && size < GRANULE ? calloc(1, padded(count * size)) : calloc(count, size));
@@ -157,7 +163,8 @@ static void *driver_realloc(void *block, size_t size) {
 
 static void *(*standard_new)(size_t);
 
-/* The standard operator new is malloc until that fails. Only then must it run, for its handler and exception. */
+/* The standard operator new is malloc until that fails. Only then must it run, for its handler and exception.
+ */
 static void *driver_new(size_t size) {
     void *block = driver_malloc(size ? size : 1);
     return block ? block : LOAD(standard_new)(size);
@@ -207,25 +214,34 @@ word tags_replacement(const char *symbol, void *library) {
         const char *symbol;
         void *replacement;
     } replacements[] = {
-        {"malloc", driver_malloc},     {"calloc", driver_calloc},
-        {"realloc", driver_realloc},   {"memalign", driver_memalign},
-        {"aligned_alloc", driver_aligned_alloc}, {"posix_memalign", driver_posix_memalign},
-        {"mmap", driver_mmap},         {"mmap64", driver_mmap},
-        {"munmap", driver_munmap},     {"mremap", driver_mremap},
+        {"malloc", driver_malloc},
+        {"calloc", driver_calloc},
+        {"realloc", driver_realloc},
+        {"memalign", driver_memalign},
+        {"aligned_alloc", driver_aligned_alloc},
+        {"posix_memalign", driver_posix_memalign},
+        {"mmap", driver_mmap},
+        {"mmap64", driver_mmap},
+        {"munmap", driver_munmap},
+        {"mremap", driver_mremap},
         {"free", free},
     };
     for (size_t i = 0; i < COUNT(replacements); i++)
         if (strcmp(symbol, replacements[i].symbol) == 0) return (word)replacements[i].replacement;
-    return strcmp(symbol, "_Znwm") == 0 || strcmp(symbol, "_Znam") == 0 ? replacement_for_new(symbol, library) : 0;
+    return strcmp(symbol, "_Znwm") == 0 || strcmp(symbol, "_Znam") == 0 ? replacement_for_new(symbol, library)
+                                                                        : 0;
 }
 
 bool tags_start(void) {
     if (LOAD(directory)) return true;
-    /* An executable with an allocator of its own comes before us. Its address cannot tell: it may be a PLT stub. */
+    /* An executable with an allocator of its own comes before us. Its address cannot tell: it may be a PLT
+     * stub. */
     ((void (*)(void *))lookup_in(RTLD_DEFAULT, "free"))(NULL);
     struct object allocator;
     if (!LOAD(saw_null_free) || !object_at(lookup_next("free"), &allocator)) return false;
-    if (!within(allocator.span, lookup_next("malloc")) || !within(allocator.span, lookup_next("malloc_usable_size"))) return false;
+    if (!within(allocator.span, lookup_next("malloc")) ||
+        !within(allocator.span, lookup_next("malloc_usable_size")))
+        return false;
     struct tag_leaf **leaves = map_pages(LEAVES * sizeof *leaves), **other = NULL;
     if (!leaves) return false;
     madvise(leaves, LEAVES * sizeof *leaves, MADV_NOHUGEPAGE);

@@ -9,7 +9,9 @@ struct pending {
 };
 
 void hold(word value) {
-    if (value) blocks_add((struct block){.address = value, .type = TYPE_HOLD, .flags = BLOCK_HIDDEN | BLOCK_SHARED}, NULL);
+    if (value)
+        blocks_add((struct block){.address = value, .type = TYPE_HOLD, .flags = BLOCK_HIDDEN | BLOCK_SHARED},
+                   NULL);
 }
 
 static void leave(struct pending *pending) {

@@ -1,4 +1,5 @@
-/* A callback's user data may be the program's only reference to a block, and a driver's copies do not count. */
+/* A callback's user data may be the program's only reference to a block, and a driver's copies do not count.
+ */
 #pragma once
 
 #include "hook/hook.h"

@@ -34,7 +34,9 @@ static THREAD_LOCAL struct current {
 word hook_bind(const struct hook *hook, word real) {
     if (!real || is_ours(real)) return real;
     uint32_t i = 0, count = LOAD(bound);
-    while (i < count && i < STUB_COUNT && !(LOAD(hook_bindings[i].real) == real && hook_bindings[i].hook == hook)) i++;
+    while (i < count && i < STUB_COUNT &&
+           !(LOAD(hook_bindings[i].real) == real && hook_bindings[i].hook == hook))
+        i++;
     if (i == count) {
         i = __atomic_fetch_add(&bound, 1, __ATOMIC_ACQ_REL);
         if (i < STUB_COUNT) {
@@ -60,7 +62,8 @@ bool call_forward(struct call *call) {
     if (call->hook->words <= REGISTER_WORDS)
         call->result = ((narrow *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5]);
     else
-        call->result = ((wide *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13]);
+        call->result = ((wide *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10],
+                                            a[11], a[12], a[13]);
     current.error = errno;
     return (int32_t)call->result == 0;
 }
@@ -78,7 +81,8 @@ struct dispatched {
 
 /* Called by hook_entry. */
 struct dispatched hook_dispatch(struct call *call, struct binding *binding, const word *frame);
-__attribute__((no_sanitize_address)) struct dispatched hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
+__attribute__((no_sanitize_address)) struct dispatched
+hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
     struct current outer = current;
     const struct hook *hook = binding->hook;
     current = (struct current){hook, ~call->arguments[0], frame, errno};
@@ -88,12 +92,14 @@ __attribute__((no_sanitize_address)) struct dispatched hook_dispatch(struct call
     call->result = NOT_FOUND;
     /* Only as many words as it takes: the caller's stack may end right after them. */
     if (hook->words > REGISTER_WORDS)
-        for (size_t i = REGISTER_WORDS; i < MAX_WORDS; i++) call->arguments[i] = i < hook->words ? frame[2 + i - REGISTER_WORDS] : 0;
+        for (size_t i = REGISTER_WORDS; i < MAX_WORDS; i++)
+            call->arguments[i] = i < hook->words ? frame[2 + i - REGISTER_WORDS] : 0;
     call->real = LOAD(binding->real);
     if (!call->real) call->real = lookup_export(binding, frame[1]);
 
     /* A shim between two of our hooks passes the same call on, and it counts once. */
-    bool repeated = outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
+    bool repeated =
+        outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
     if (call->real) {
         if (repeated) call_forward(call);
         else hook->handle(call);
@@ -112,8 +118,13 @@ const struct hook *hook_named(const struct hook *hooks, size_t count, const char
 
 struct block call_block(const struct call *call, word address) {
     const struct hook *hook = call->hook;
-    return (struct block){.address = address, .size = ARGUMENT(call, size), .parent = ARGUMENT(call, parent),
-                          .context = ARGUMENT(call, context), .flags = hook->flags, .type = hook->type, .parent_type = hook->type};
+    return (struct block){.address = address,
+                          .size = ARGUMENT(call, size),
+                          .parent = ARGUMENT(call, parent),
+                          .context = ARGUMENT(call, context),
+                          .flags = hook->flags,
+                          .type = hook->type,
+                          .parent_type = hook->type};
 }
 
 static void take_stack(const struct call *call, struct origin *origin, enum space space) {
@@ -134,17 +145,19 @@ void call_acquire(struct call *call, struct block block, enum space space) {
     take_stack(call, &origin, space);
     blocks_add(block, &origin);
     exit_watch();
-    if (block.flags & BLOCK_CONTENTS) copier_start();
+    copier_start();
 }
 
 void call_retain(struct call *call, word address) {
     struct origin origin;
     take_stack(call, &origin, SPACE_HANDLE);
-    if (!blocks_retain(call->hook->type, address, &origin)) call_acquire(call, call_block(call, address), SPACE_HANDLE);
+    if (!blocks_retain(call->hook->type, address, &origin))
+        call_acquire(call, call_block(call, address), SPACE_HANDLE);
     call->acquired = true;
 }
 
-/* Counted even when the return address is in a driver: a callback of the program's may have made a tail call. */
+/* Counted even when the return address is in a driver: a callback of the program's may have made a tail call.
+ */
 void handle_release(struct call *call) {
     struct released released = blocks_release(call->hook->type, ARGUMENT(call, subject));
     blocks_settle(&released, call_forward(call));

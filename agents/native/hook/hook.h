@@ -10,7 +10,8 @@ struct call;
 /* Arguments are numbered from 1, so that 0 means none. */
 struct hook {
     const char *name;
-    uint8_t words; /* how many arguments it takes; for a structure passed by value, up to its last stack word */
+    uint8_t
+        words; /* how many arguments it takes; for a structure passed by value, up to its last stack word */
     void (*handle)(struct call *);
     uint8_t type, space;
     uint16_t flags;
@@ -39,9 +40,9 @@ struct call {
 #define ARGUMENT(call, role) ((call)->hook->role ? (call)->arguments[(call)->hook->role - 1] : 0)
 
 /* Defines an exported function that runs `binding`, which must have hidden linkage. */
-#define EXPORT_BINDING(name, binding)                                                                      \
-    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"              \
-            ".cfi_startproc\nendbr64\nlea " #binding "(%rip), %r11\njmp hook_entry\n.cfi_endproc\n"        \
+#define EXPORT_BINDING(name, binding)                                                                        \
+    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"                 \
+            ".cfi_startproc\nendbr64\nlea " #binding "(%rip), %r11\njmp hook_entry\n.cfi_endproc\n"          \
             ".size " #name ", . - " #name "\n.popsection")
 
 /* A function pointer that runs `hook` in front of `real`. */

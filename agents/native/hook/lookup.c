@@ -56,7 +56,8 @@ word lookup_loaded(const char *library, const char *name) {
     return is_ours(found) ? 0 : found;
 }
 
-/* What `caller` would have bound to without us: a global definition, or one among the libraries that it needs. */
+/* What `caller` would have bound to without us: a global definition, or one among the libraries that it
+ * needs. */
 static word hidden_by_export(const char *name, word caller) {
     word real = lookup_next(name);
     struct object object;
@@ -78,31 +79,40 @@ struct answer {
     dlsym_function *forward; /* if set, our dlsym jumps there instead of returning `value` */
 };
 
-static bool has_prefix(const char *name, char second) { return name[0] == 'c' && name[1] == second && name[2] >= 'A' && name[2] <= 'Z'; }
+static bool has_prefix(const char *name, char second) {
+    return name[0] == 'c' && name[1] == second && name[2] >= 'A' && name[2] <= 'Z';
+}
 
 static struct answer answer_for(const struct hook *hook, void *handle, word caller) {
     word found = (word)next_dlsym()(handle, hook->name);
     if (!found) return (struct answer){0};
     if (is_ours(found)) {
-        /* Our export must not make a driver seem to be there. This failure is meant for the program's dlerror. */
+        /* Our export must not make a driver seem to be there. This failure is meant for the program's
+         * dlerror. */
         found = hidden_by_export(hook->name, handle == RTLD_DEFAULT ? caller : 0);
-        if (!found) return (struct answer){.value = (word)((dlsym_function *)lookup_next("dlsym"))(RTLD_NEXT, hook->name)};
+        if (!found)
+            return (struct answer){.value =
+                                       (word)((dlsym_function *)lookup_next("dlsym"))(RTLD_NEXT, hook->name)};
     }
     return (struct answer){.value = is_code(found) ? hook_bind(hook, found) : found};
 }
 
-/* Called by our dlsym. Sanitizer runtimes call that before libc is ready, so other names do next to nothing. */
+/* Called by our dlsym. Sanitizer runtimes call that before libc is ready, so other names do next to nothing.
+ */
 struct answer lookup_intercept(void *handle, const char *name, word caller);
 struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
-    bool cuda = name && has_prefix(name, 'u'), opencl = name && has_prefix(name, 'l'), driver = is_driver(caller);
+    bool cuda = name && has_prefix(name, 'u'), opencl = name && has_prefix(name, 'l'),
+         driver = is_driver(caller);
     if (!cuda && !opencl && !driver) return answer;
     int saved = errno;
     drivers_refresh();
     if (cuda) imports_restore_variables(caller);
     const struct hook *hook = cuda ? cuda_hook(name) : opencl ? opencl_entry_hook(name) : NULL;
-    /* An OpenCL name is not one of our exports, so the caller's own scope gives the right answer without us. */
-    if (hook && !driver && handle != RTLD_NEXT && (cuda || handle != RTLD_DEFAULT)) answer = answer_for(hook, handle, caller);
+    /* An OpenCL name is not one of our exports, so the caller's own scope gives the right answer without us.
+     */
+    if (hook && !driver && handle != RTLD_NEXT && (cuda || handle != RTLD_DEFAULT))
+        answer = answer_for(hook, handle, caller);
     errno = saved;
     return answer;
 }

@@ -81,7 +81,8 @@ void blocks_add(struct block block, const struct origin *origin) {
         ledger_unlock();
         return;
     }
-    /* The driver has handed this address out again, so the old block was freed by a call that we do not see. */
+    /* The driver has handed this address out again, so the old block was freed by a call that we do not see.
+     */
     if (same) erase(header, same, time);
 
     struct block *parent = block.parent ? find(block.parent_type, block.parent) : NULL;
@@ -149,7 +150,8 @@ void blocks_settle(const struct released *released, bool freed) {
     } else if (!freed) {
         struct header *header = ledger_lock();
         if (!header) return;
-        if (!find(block->type, block->address) && insert(block)) site_freed(header, block, released->time, true);
+        if (!find(block->type, block->address) && insert(block))
+            site_freed(header, block, released->time, true);
         ledger_unlock();
     } else if (block->flags & BLOCK_HOLDS_PARENT) {
         struct released parent = blocks_release(block->parent_type, block->parent);
@@ -157,12 +159,12 @@ void blocks_settle(const struct released *released, bool freed) {
     }
 }
 
-static void release_where(enum block_type type, struct range addresses, word parent) {
+void blocks_release_range(enum block_type type, struct range range) {
     for (uint32_t number = 1; ledger_lock(); number++) {
         const struct block *block;
-        for (; (block = block_at(number)); number++)
-            if (block->born && block->type == type && (parent ? block->parent == parent : within(addresses, block->address)))
-                break;
+        while ((block = block_at(number)) &&
+               !(block->born && block->type == type && within(range, block->address)))
+            number++;
         word address = block ? block->address : 0;
         ledger_unlock();
         if (!block) return;
@@ -170,10 +172,6 @@ static void release_where(enum block_type type, struct range addresses, word par
         blocks_settle(&released, true);
     }
 }
-
-void blocks_release_range(enum block_type type, struct range range) { release_where(type, range, 0); }
-
-void blocks_release_children(enum block_type type, word parent) { release_where(type, (struct range){0}, parent); }
 
 void blocks_orphan(word context) {
     struct header *header = ledger_lock();
@@ -199,7 +197,8 @@ void blocks_orphan(word context) {
 __attribute__((no_sanitize_thread)) bool blocks_any_since(uint64_t time, word context) {
     const struct block *block;
     for (uint32_t number = 1; (block = block_at(number)); number++)
-        if (block->born > time && !(block->flags & (BLOCK_HIDDEN | BLOCK_ORPHANED)) && (!context || block->context == context))
+        if (block->born > time && !(block->flags & (BLOCK_HIDDEN | BLOCK_ORPHANED)) &&
+            (!context || block->context == context))
             return true;
     return false;
 }

@@ -15,17 +15,18 @@ void blocks_add(struct block block, const struct origin *origin);
 bool blocks_retain(enum block_type type, word address, const struct origin *origin);
 /* Adds flags. False if the block is unknown. */
 bool blocks_flag(enum block_type type, word address, enum block_flag flag);
+static inline bool blocks_has(enum block_type type, word address) { return blocks_flag(type, address, 0); }
 
 /* Drops a reference. Call it before the driver frees the address: afterwards, another thread may own it. */
 struct released blocks_release(enum block_type type, word address);
 /* Call once the driver has answered. */
 void blocks_settle(const struct released *released, bool freed);
 
-/* Releases for good every block of a type that starts in a range, or that has a given parent. */
+/* Releases for good every block of a type that starts in a range. */
 void blocks_release_range(enum block_type type, struct range range);
-void blocks_release_children(enum block_type type, word parent);
 
-/* A context's blocks are gone without having been freed. They stay in the ledger, and their addresses are free. */
+/* A context's blocks are gone without having been freed. They stay in the ledger, and their addresses are
+ * free. */
 void blocks_orphan(word context);
 
 /* Whether a reported block was born after `time`, in `context` or, given 0, anywhere. Takes no lock. */

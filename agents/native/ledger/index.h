@@ -16,7 +16,8 @@ struct index {
 
 /* The slot whose record `matches` the key, or NULL. */
 static inline struct index_slot *index_find(const struct index *index, uint32_t hash,
-                                            bool (*matches)(uint32_t number, const void *key), const void *key) {
+                                            bool (*matches)(uint32_t number, const void *key),
+                                            const void *key) {
     if (!index->slots) return NULL;
     for (uint32_t i = hash & index->mask; index->slots[i].number; i = (i + 1) & index->mask)
         if (index->slots[i].hash == hash && matches(index->slots[i].number, key)) return &index->slots[i];

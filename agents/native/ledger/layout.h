@@ -40,7 +40,6 @@ enum block_type {
     TYPE_CUDA_RESERVATION,
     TYPE_CUDA_PHYSICAL,
     TYPE_CUDA_MAPPING,
-    TYPE_CUDA_GLOBAL,
     TYPE_CUDA_TEXTURE,
     TYPE_CUDA_SURFACE,
 };
@@ -50,13 +49,12 @@ enum block_flag {
     BLOCK_CONTENTS = 1 << 1,     /* it can hold pointers, and the copier can fetch them */
     BLOCK_SPARSE = 1 << 2,       /* it may have no readable memory behind it */
     BLOCK_HIDDEN = 1 << 3,       /* it guides the scan, has no site and is never reported */
-    BLOCK_ROOT = 1 << 4,         /* reachable whether or not anything points to it */
-    BLOCK_UNPROVABLE = 1 << 5,   /* finding no pointer to it proves nothing */
-    BLOCK_HOST = 1 << 6,         /* it lies over host memory that the program uses directly */
-    BLOCK_HOLDS_PARENT = 1 << 7, /* it is one of its parent's references */
-    BLOCK_SHARED = 1 << 8,       /* acquiring its address again adds a reference */
-    BLOCK_OUTLIVES = 1 << 9,     /* it survives its context */
-    BLOCK_ORPHANED = 1 << 10,    /* its context was destroyed before it was freed */
+    BLOCK_UNPROVABLE = 1 << 4,   /* finding no pointer to it proves nothing */
+    BLOCK_HOST = 1 << 5,         /* it lies over host memory that the program uses directly */
+    BLOCK_HOLDS_PARENT = 1 << 6, /* it is one of its parent's references */
+    BLOCK_SHARED = 1 << 7,       /* acquiring its address again adds a reference */
+    BLOCK_OUTLIVES = 1 << 8,     /* it survives its context */
+    BLOCK_ORPHANED = 1 << 9,     /* its context was destroyed before it was freed */
 };
 
 struct block {
@@ -104,23 +102,29 @@ struct space_total {
 };
 
 enum fact {
-    FACT_FULL = 1 << 0,          /* a block or a site could not be recorded */
+    FACT_FULL = 1 << 0, /* a block or a site could not be recorded */
     FACT_VALGRIND = 1 << 1,
-    FACT_BLIND = 1 << 2,         /* a driver's own memory cannot be told from the program's */
+    FACT_BLIND = 1 << 2, /* a driver's own memory cannot be told from the program's */
     FACT_GLIBC_HEAP = 1 << 3,
     FACT_NESTED_STACKS = 1 << 4, /* code runs on a stack that lies within a thread's own */
     FACT_PYTHON = 1 << 5,
-    FACT_PYTHON_GONE = 1 << 6,   /* the interpreter has cleared its modules */
+    FACT_PYTHON_GONE = 1 << 6, /* the interpreter has cleared its modules */
+};
+
+struct driver {
+    uint64_t start, end; /* 0 in a vacant place */
+    uint64_t tls_module, tls_bytes;
 };
 
 /* What is true of the process rather than of its blocks, and so also of a forked child. */
 struct facts {
     uint64_t flags;
     uint64_t tags; /* the address of the tag directory */
-    uint64_t drivers[MAX_DRIVERS][2];
+    struct driver drivers[MAX_DRIVERS];
 };
 
-/* The tag directory has one pointer for each 2^LEAF_SHIFT bytes of address space, to a `tag_leaf` or to nothing. */
+/* The tag directory has one pointer for each 2^LEAF_SHIFT bytes of address space, to a `tag_leaf` or to
+ * nothing. */
 enum { ADDRESS_BITS = 47, LEAF_SHIFT = 26, GRANULE_SHIFT = 4, PAGE_SHIFT = 12 };
 
 enum tag {
@@ -138,7 +142,11 @@ struct tag_leaf {
 
 enum piece_status { PIECE_FAILED, PIECE_COPIED, PIECE_GONE };
 
-/* A part of a block to copy into the window. A length of 0 asks to wait for the work queued in its context. */
+/* A part of a block to copy into the window. A length of 0 asks to wait for the work queued in its context.
+ *
+ * Block 0 means CUDA memory that is no block, such as a `__device__` variable, and `offset` is then an
+ * address. There a length of 0 asks whether the address is in such memory, and the answer replaces both with
+ * its extent. */
 struct piece {
     uint64_t born;
     uint64_t offset;
@@ -147,26 +155,25 @@ struct piece {
     uint32_t status;
 };
 
-/* The scanner fills `pieces`, raises `asked` and waits until `answered` equals it. No pieces: the scan is over. */
+/* The scanner fills `pieces`, raises `asked` and waits until `answered` equals it. No pieces: the scan is
+ * over. */
 struct mailbox {
     uint32_t asked;
     uint32_t answered;
     uint32_t thread; /* the copier's, or 0 */
     uint32_t count;
-    uint32_t running; /* 1 if the workload goes on after this scan */
-    uint32_t unused;
+    uint32_t running;   /* 1 if the workload goes on after this scan */
+    uint32_t tls_depth; /* how far below its control block any thread's first frame begins */
     uint64_t window;
     struct piece pieces[MAX_PIECES];
 };
 
 struct header {
-    uint64_t magic; /* written last */
-    uint64_t address; /* where the process maps this header */
+    uint64_t magic;  /* written last */
+    uint64_t exited; /* when exit began, on the clock of `born` */
     uint32_t pid;
-    uint32_t exiting;
     uint32_t counts[TABLES]; /* of records, the unused record 0 included */
     uint32_t command_bytes;
-    uint32_t unused;
     struct space_total spaces[SPACES];
     struct facts facts;
     struct mailbox mailbox;

@@ -53,13 +53,16 @@ static void *map_part(int file, off_t offset, size_t bytes) {
 static void copy_facts(struct header *header) {
     __atomic_fetch_or(&header->facts.flags, LOAD(facts.flags), __ATOMIC_SEQ_CST);
     header->facts.tags = LOAD(facts.tags);
-    for (size_t i = 0; i < MAX_DRIVERS; i++)
-        for (size_t edge = 0; edge < 2; edge++) header->facts.drivers[i][edge] = LOAD(facts.drivers[i][edge]);
+    for (size_t i = 0; i < MAX_DRIVERS; i++) {
+        const struct driver *driver = &facts.drivers[i];
+        uint64_t end = LOAD(driver->end);
+        header->facts.drivers[i] = (struct driver){end ? LOAD(driver->start) : 0, end,
+                                                   LOAD(driver->tls_module), LOAD(driver->tls_bytes)};
+    }
 }
 
 static void describe_process(struct header *header) {
     header->pid = (uint32_t)getpid();
-    header->address = (word)header;
     if (readlink("/proc/self/exe", header->executable, sizeof header->executable - 1) < 0) return;
     int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
     if (file < 0) return;

@@ -13,7 +13,8 @@ uint32_t module_intern(const char *path, const uint8_t *build_id, size_t build_i
     if (build_id_bytes > sizeof module->build_id) build_id_bytes = 0;
     uint32_t number = 1;
     for (; (module = ledger_record(TABLE_MODULES, number)); number++)
-        if (module->build_id_bytes == build_id_bytes && memcmp(module->build_id, build_id, build_id_bytes) == 0 &&
+        if (module->build_id_bytes == build_id_bytes &&
+            memcmp(module->build_id, build_id, build_id_bytes) == 0 &&
             strncmp(module->path, path, sizeof module->path - 1) == 0)
             break;
     if (!module && (number = ledger_reserve(TABLE_MODULES))) {
@@ -83,7 +84,8 @@ void site_freed(struct header *header, const struct block *block, uint64_t time,
     if (!site) return;
     uint64_t lifetime = time > block->born ? time - block->born : 0;
     int bucket = 0;
-    for (uint64_t bound = MILLISECOND / 100; bucket < LIFETIME_BUCKETS - 1 && lifetime > bound; bound *= 10) bucket++;
+    for (uint64_t bound = MILLISECOND / 100; bucket < LIFETIME_BUCKETS - 1 && lifetime > bound; bound *= 10)
+        bucket++;
     uint64_t step = undo ? UINT64_MAX : 1;
     site->frees += step;
     site->lifetimes[bucket] += step;

@@ -2,44 +2,56 @@
 #include "graph.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+bool graph_make_room(struct graph *graph, void *array, size_t item_bytes, size_t count, size_t *room) {
+    if (count < *room) return true;
+    size_t larger = *room ? *room * 2 : 4096;
+    void *items;
+    memcpy(&items, array, sizeof items);
+    if (larger > UINT32_MAX || !(items = realloc(items, larger * item_bytes))) {
+        graph->exhausted = true;
+        return false;
+    }
+    memcpy(array, &items, sizeof items);
+    *room = larger;
+    return true;
+}
 
 void graph_add_edge(struct graph *graph, uint32_t from, uint32_t to) {
     uint32_t head = graph->heads[from];
     if (from == (to & ~INTERIOR) || (head && graph->edges[head].to == to)) return;
-    if (graph->edge_count >= graph->edge_room) {
-        size_t room = graph->edge_room ? graph->edge_room * 2 : 4096;
-        struct edge *edges = room <= UINT32_MAX ? realloc(graph->edges, room * sizeof *edges) : NULL;
-        if (!edges) {
-            graph->exhausted = true;
-            return;
-        }
-        graph->edges = edges;
-        graph->edge_room = room;
-    }
+    if (!graph_make_room(graph, &graph->edges, sizeof *graph->edges, graph->edge_count, &graph->edge_room))
+        return;
     graph->edges[graph->edge_count] = (struct edge){to, head};
     graph->heads[from] = (uint32_t)graph->edge_count++;
 }
 
 bool graph_link(struct graph *graph, const uint32_t *from, const uint32_t *to, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (from[i] < graph->node_count && (to[i] & ~INTERIOR) < graph->node_count) graph_add_edge(graph, from[i], to[i]);
+        if (from[i] < graph->node_count && (to[i] & ~INTERIOR) < graph->node_count)
+            graph_add_edge(graph, from[i], to[i]);
     return !graph->exhausted;
 }
 
-/* Each node is pushed at most once. `demoted` is a mark that may be overwritten but is not walked through again. */
-static void spread(const struct graph *graph, uint8_t *marks, uint32_t *stack, uint32_t seed, uint8_t value, bool interior, uint8_t demoted) {
+/* Each node is pushed at most once. `demoted` is a mark that may be overwritten but is not walked through
+ * again. */
+static void spread(const struct graph *graph, uint8_t *marks, uint32_t *stack, uint32_t seed, uint8_t value,
+                   bool interior, uint8_t demoted) {
     size_t depth = 0;
     for (stack[depth++] = seed; depth;) {
         for (uint32_t i = graph->heads[stack[--depth]]; i; i = graph->edges[i].next) {
             uint32_t to = graph->edges[i].to, node = to & ~INTERIOR;
-            if ((to & INTERIOR && !interior) || node == seed || (marks[node] && marks[node] != demoted)) continue;
+            if ((to & INTERIOR && !interior) || node == seed || (marks[node] && marks[node] != demoted))
+                continue;
             if (!marks[node]) stack[depth++] = node;
             marks[node] = value;
         }
     }
 }
 
-bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size_t seed_count, uint8_t value, bool interior) {
+bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size_t seed_count, uint8_t value,
+                bool interior) {
     uint32_t *stack = malloc(graph->node_count * sizeof *stack);
     for (size_t i = 0; stack && i < seed_count; i++) {
         if (seeds[i] >= graph->node_count) continue;
@@ -51,7 +63,8 @@ bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size
     return done;
 }
 
-bool graph_find_leaders(struct graph *graph, uint8_t *marks, const uint32_t *nodes, size_t count, uint8_t leader, uint8_t follower) {
+bool graph_find_leaders(struct graph *graph, uint8_t *marks, const uint32_t *nodes, size_t count,
+                        uint8_t leader, uint8_t follower) {
     uint32_t *stack = malloc(graph->node_count * sizeof *stack);
     for (size_t i = 0; stack && i < count; i++) {
         if (nodes[i] >= graph->node_count || marks[nodes[i]]) continue;

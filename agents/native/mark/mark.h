@@ -14,13 +14,14 @@ struct walk {
 };
 
 /* Appends the chunks in use whose end lies in the buffer. The arrays need room for one in every 16 bytes. */
-size_t heap_walk(struct walk *walk, const uint8_t *buffer, uint64_t base, size_t bytes, uint64_t *starts, uint64_t *ends);
+size_t heap_walk(struct walk *walk, const uint8_t *buffer, uint64_t base, size_t bytes, uint64_t *starts,
+                 uint64_t *ends);
 
 /* How the words of a piece of memory count. */
 enum source {
     SOURCE_PROGRAM,
-    SOURCE_DRIVER,    /* pointers to host memory are followed, and those to blocks are bookkeeping */
-    SOURCE_LENT,      /* as a driver's, except that pointers into blocks of memory count */
+    SOURCE_DRIVER, /* only pointers to the start of a host chunk count; the rest is bookkeeping, or stale */
+    SOURCE_LENT,   /* a driver's, on the program's behalf: all but opaque handles count */
     SOURCE_ALLOCATOR, /* as the program's, except that a chunk's last word is the next one's header */
 };
 
@@ -44,16 +45,23 @@ struct graph;
 /* The first layer is the host's heap chunks, and the rest are blocks. The arrays must outlive the graph. */
 struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, bool python);
 void graph_free(struct graph *graph);
-/* Adds an edge for each pointer that begins in the first `bytes` of a buffer, within a span. The buffer holds the
- * memory at `base`, and MARGIN more bytes on either side. False when out of memory. */
+/* Adds an edge for each pointer that begins in the first `bytes` of a buffer, within a span. The buffer holds
+ * the memory at `base`, and MARGIN more bytes on either side. False when out of memory. */
 enum { MARGIN = 32 };
-bool graph_search(struct graph *graph, const uint8_t *buffer, uint64_t base, size_t bytes, const struct span *spans, size_t span_count);
+bool graph_search(struct graph *graph, uint8_t *buffer, uint64_t base, size_t bytes, const struct span *spans,
+                  size_t span_count);
+/* Has the search note the drivers' pointers into a range, and perhaps some near it. */
+void graph_watch(struct graph *graph, uint64_t start, uint64_t end);
+/* Copies up to `room` of those out, and returns how many there are. */
+size_t graph_noted(const struct graph *graph, uint64_t *noted, size_t room);
 bool graph_link(struct graph *graph, const uint32_t *from, const uint32_t *to, size_t count);
 
 /* Gives `value` to each unmarked node that the seeds lead to, the seeds included. */
-bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size_t seed_count, uint8_t value, bool interior);
-/* Splits unmarked nodes into those that no other of them leads to, and the rest. Of a cycle that nothing leads
- * to, the one that comes first is a leader. */
-bool graph_find_leaders(struct graph *graph, uint8_t *marks, const uint32_t *nodes, size_t count, uint8_t leader, uint8_t follower);
+bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size_t seed_count, uint8_t value,
+                bool interior);
+/* Splits unmarked nodes into those that no other of them leads to, and the rest. Of a cycle that nothing
+ * leads to, the one that comes first is a leader. */
+bool graph_find_leaders(struct graph *graph, uint8_t *marks, const uint32_t *nodes, size_t count,
+                        uint8_t leader, uint8_t follower);
 
 #pragma GCC visibility pop

@@ -5,8 +5,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HAS_CHUNKS = 1, HAS_BLOCKS = 2, PAGES = 1 << (REGION_SHIFT - PAGE_SHIFT), DIGIT_BITS = 30 };
+enum {
+    HAS_CHUNKS = 1,
+    HAS_BLOCKS = 2,
+    WATCHED = 4,
+    PAGES = 1 << (REGION_SHIFT - PAGE_SHIFT),
+    DIGIT_BITS = 30,
+    LARGE_CHUNK = 1000
+};
 #define REGIONS ((size_t)1 << (ADDRESS_BITS - REGION_SHIFT))
+#define LOW_ADDRESSES (UINT64_C(1) << 40)
 #define ADDRESS_MASK ((UINT64_C(1) << ADDRESS_BITS) - 1)
 
 /* How many of starts[low:high] are at most `address`, plus `low`. */
@@ -31,18 +39,21 @@ static uint32_t *index_region(struct graph *graph, size_t region) {
     return pages;
 }
 
-/* A pointer just past a chunk's end keeps it, and so does one just before its start, as for a 1-based array. */
+/* A pointer just past a chunk's end keeps it, and so does one just before its start, as for a 1-based array.
+ */
 static void reach_chunk(struct graph *graph, const struct span *span, uint64_t address, bool exact) {
     const struct layer *chunks = &graph->layers[0];
     size_t region = address >> REGION_SHIFT, page = (address >> PAGE_SHIFT) % PAGES;
-    const uint32_t *pages = graph->chunk_pages[region] ? graph->chunk_pages[region] : index_region(graph, region);
+    const uint32_t *pages =
+        graph->chunk_pages[region] ? graph->chunk_pages[region] : index_region(graph, region);
     if (!pages) {
         graph->exhausted = true;
         return;
     }
     size_t next = count_up_to(chunks->starts, pages[page], pages[page + 1], address);
     bool allocator = span->source == SOURCE_ALLOCATOR;
-    if (next && (exact ? address == chunks->starts[next - 1] : address + (allocator ? 9 : 0) <= chunks->ends[next - 1]))
+    if (next && (exact ? address == chunks->starts[next - 1]
+                       : address + (allocator ? 9 : 0) <= chunks->ends[next - 1]))
         graph_add_edge(graph, span->node, (uint32_t)(chunks->first_node + next - 1));
     if (!exact && !allocator && next < chunks->count && chunks->starts[next] - address <= 8)
         graph_add_edge(graph, span->node, (uint32_t)(chunks->first_node + next));
@@ -63,8 +74,12 @@ static void reach_blocks(struct graph *graph, const struct span *span, uint64_t 
 
 static inline void reach(struct graph *graph, const struct span *span, uint64_t address, bool exact) {
     uint8_t has = graph->regions[address >> REGION_SHIFT];
-    if (has & HAS_CHUNKS) reach_chunk(graph, span, address, exact);
-    if (has & HAS_BLOCKS && span->source != SOURCE_DRIVER) reach_blocks(graph, span, address, exact);
+    bool driver = span->source == SOURCE_DRIVER;
+    if (has & HAS_CHUNKS) reach_chunk(graph, span, address, exact || driver);
+    if (has & HAS_BLOCKS && !driver) reach_blocks(graph, span, address, exact);
+    if (has & WATCHED && (driver || span->source == SOURCE_LENT) && !exact &&
+        graph_make_room(graph, &graph->noted, sizeof *graph->noted, graph->noted_count, &graph->noted_room))
+        graph->noted[graph->noted_count++] = address;
 }
 
 static inline uint64_t word_at(const uint8_t *bytes) {
@@ -73,46 +88,69 @@ static inline uint64_t word_at(const uint8_t *bytes) {
     return value;
 }
 
-/* An int of two digits follows a reference count, a type and its length: 2, or 2 << 3 from 3.12 on. A freed one
- * has a link in place of its count. */
-static inline void reach_python_int(struct graph *graph, const struct span *span, const uint8_t *digits, uint64_t value) {
+/* An int of two digits follows a reference count, a type and its length: 2, or 2 << 3 from 3.12 on. A freed
+ * one has a link in place of its count. */
+static inline void reach_python_int(struct graph *graph, const struct span *span, const uint8_t *digits,
+                                    uint64_t value) {
     uint64_t length = word_at(digits - 8), references = word_at(digits - 24);
-    if ((length != 2 && length != 2 << 3) || !references || (references >> 32 && references >> ADDRESS_BITS == 0)) return;
+    if ((length != 2 && length != 2 << 3) || !references ||
+        (references >> 32 && references >> ADDRESS_BITS == 0))
+        return;
     uint64_t address = (value & UINT32_MAX) | (value >> 32) << DIGIT_BITS;
     if (address <= ADDRESS_MASK) reach(graph, span, address, false);
 }
 
-static void search_aligned(struct graph *graph, const struct span *span, const uint8_t *at, const uint8_t *end) {
+static void search_aligned(struct graph *graph, const struct span *span, const uint8_t *at,
+                           const uint8_t *end) {
     const uint64_t not_digits = ~(((UINT64_C(1) << DIGIT_BITS) - 1) | (ADDRESS_MASK >> DIGIT_BITS) << 32);
     const bool python = graph->python && span->source == SOURCE_PROGRAM;
     for (; at < end; at += 8) {
         uint64_t value = word_at(at);
-        if (graph->coarse[(value & ADDRESS_MASK) >> COARSE_SHIFT] && value) reach(graph, span, value & ADDRESS_MASK, value > ADDRESS_MASK);
+        if (graph->coarse[(value & ADDRESS_MASK) >> COARSE_SHIFT] && value)
+            reach(graph, span, value & ADDRESS_MASK, value > ADDRESS_MASK);
         if (python && !(value & not_digits) && value >> 32) reach_python_int(graph, span, at, value);
     }
 }
 
-/* An address has two zero bytes on top, and something in the four below them. That rules out most positions. */
-static void search_packed(struct graph *graph, const struct span *span, const uint8_t *at, const uint8_t *end) {
+/* An address has two zero bytes on top, and something in the four below them. That rules out most positions.
+ * Any few small numbers in a row look like a low address, so those have to match a start exactly. */
+static void search_packed(struct graph *graph, const struct span *span, const uint8_t *at,
+                          const uint8_t *end) {
     for (; at < end; at += 16) {
         const __m128i zero = _mm_setzero_si128();
-        uint32_t zeros = (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)at), zero)) |
-                         (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadl_epi64((const __m128i *)(at + 16)), zero)) << 16;
+        uint32_t zeros =
+            (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)at), zero)) |
+            (uint32_t)_mm_movemask_epi8(_mm_cmpeq_epi8(_mm_loadl_epi64((const __m128i *)(at + 16)), zero))
+                << 16;
         uint32_t pairs = zeros & zeros >> 1;
-        for (uint32_t places = pairs >> 6 & ~(pairs >> 2 & pairs >> 4) & 0xfefe; places; places &= places - 1) {
+        for (uint32_t places = pairs >> 6 & ~(pairs >> 2 & pairs >> 4) & 0xfefe; places;
+             places &= places - 1) {
             const uint8_t *place = at + __builtin_ctz(places);
             uint64_t value = word_at(place);
-            if (place < end && value <= ADDRESS_MASK) reach(graph, span, value, false);
+            if (place < end && value <= ADDRESS_MASK) reach(graph, span, value, value < LOW_ADDRESSES);
         }
     }
 }
 
-bool graph_search(struct graph *graph, const uint8_t *buffer, uint64_t base, size_t bytes, const struct span *spans, size_t span_count) {
+/* malloc links a large free chunk to itself in its third and fourth words, and leaves them there. They point
+ * at its header, which is also the last word of the chunk before. */
+static void erase_size_links(const struct span *span, uint8_t *chunk) {
+    uint64_t header = span->start - 16, size = span->end - span->start;
+    if (size < 32) return;
+    bool third = word_at(chunk + 16) == header, fourth = word_at(chunk + 24) == header;
+    if (third && (fourth || size >= LARGE_CHUNK)) memset(chunk + 16, 0, 8);
+    if (fourth && (third || size >= LARGE_CHUNK)) memset(chunk + 24, 0, 8);
+}
+
+bool graph_search(struct graph *graph, uint8_t *buffer, uint64_t base, size_t bytes, const struct span *spans,
+                  size_t span_count) {
     buffer += MARGIN;
     for (const struct span *span = spans; span < spans + span_count; span++) {
         if (span->end <= base || span->start >= base + bytes || span->node >= graph->node_count) continue;
         const uint8_t *start = buffer + (span->start > base ? span->start - base : 0);
         const uint8_t *end = buffer + (span->end - base < bytes ? span->end - base : bytes);
+        if (span->start >= base && span->node - graph->layers[0].first_node < graph->layers[0].count)
+            erase_size_links(span, buffer + (span->start - base));
         search_aligned(graph, span, start, end);
         /* A word that runs over the span's end is not the node's. */
         if (span->end - base <= bytes) end -= 7;
@@ -121,10 +159,20 @@ bool graph_search(struct graph *graph, const uint8_t *buffer, uint64_t base, siz
     return !graph->exhausted;
 }
 
+static void flag_regions(struct graph *graph, uint64_t first, uint64_t last, uint8_t flag) {
+    for (size_t region = first >> REGION_SHIFT; region <= last >> REGION_SHIFT && region < REGIONS;
+         region++) {
+        graph->regions[region] |= flag;
+        graph->coarse[region >> (COARSE_SHIFT - REGION_SHIFT)] = 1;
+    }
+}
+
 struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, bool python) {
-    struct graph *graph = layer_count && layer_count <= MAX_LAYERS && node_count < INTERIOR ? calloc(1, sizeof *graph) : NULL;
+    struct graph *graph =
+        layer_count && layer_count <= MAX_LAYERS && node_count < INTERIOR ? calloc(1, sizeof *graph) : NULL;
     if (!graph) return NULL;
-    *graph = (struct graph){.layer_count = layer_count, .node_count = node_count, .python = python, .edge_count = 1};
+    *graph = (struct graph){
+        .layer_count = layer_count, .node_count = node_count, .python = python, .edge_count = 1};
     memcpy(graph->layers, layers, layer_count * sizeof *layers);
     graph->regions = calloc(REGIONS, 1);
     graph->chunk_pages = calloc(REGIONS, sizeof *graph->chunk_pages);
@@ -133,16 +181,20 @@ struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t
         graph_free(graph);
         return NULL;
     }
-    for (size_t i = 0; i < layer_count; i++) {
-        for (size_t j = 0; j < layers[i].count; j++) {
-            uint64_t start = layers[i].starts[j], end = layers[i].ends[j];
-            for (size_t region = (start < 8 ? 0 : start - 8) >> REGION_SHIFT; region <= end >> REGION_SHIFT && region < REGIONS; region++) {
-                graph->regions[region] |= i ? HAS_BLOCKS : HAS_CHUNKS;
-                graph->coarse[region >> (COARSE_SHIFT - REGION_SHIFT)] = 1;
-            }
-        }
-    }
+    for (size_t i = 0; i < layer_count; i++)
+        for (size_t j = 0; j < layers[i].count; j++)
+            flag_regions(graph, layers[i].starts[j] < 8 ? 0 : layers[i].starts[j] - 8, layers[i].ends[j],
+                         i ? HAS_BLOCKS : HAS_CHUNKS);
     return graph;
+}
+
+void graph_watch(struct graph *graph, uint64_t start, uint64_t end) {
+    flag_regions(graph, start, end - 1, WATCHED);
+}
+
+size_t graph_noted(const struct graph *graph, uint64_t *noted, size_t room) {
+    for (size_t i = 0; i < room && i < graph->noted_count; i++) noted[i] = graph->noted[i];
+    return graph->noted_count;
 }
 
 void graph_free(struct graph *graph) {
@@ -152,5 +204,6 @@ void graph_free(struct graph *graph) {
     free(graph->chunk_pages);
     free(graph->heads);
     free(graph->edges);
+    free(graph->noted);
     free(graph);
 }

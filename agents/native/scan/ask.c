@@ -39,7 +39,8 @@ void ask_for_scan(const struct call *call, enum occasion occasion, word context)
         .thread = (uint32_t)syscall(SYS_gettid),
         .context = context,
         .stack = (word)(call->frame + 2),
-        .registers = {call->frame[0], call->kept[0], call->kept[1], call->kept[2], call->kept[3], call->kept[4]},
+        .registers = {call->frame[0], call->kept[0], call->kept[1], call->kept[2], call->kept[3],
+                      call->kept[4]},
     };
     strcpy(request.ledger, ledger_name());
     int cancellation;

@@ -1,6 +1,7 @@
 #include "scan/copier.h"
 
 #include "backend/cuda.h"
+#include "backend/cuda_driver.h"
 #include "backend/opencl.h"
 
 #include <limits.h>
@@ -21,7 +22,8 @@ static enum piece_status fetch(struct piece piece, void *destination, bool runni
     struct block block;
     if (!blocks_pin(piece.block, piece.born, &block)) return PIECE_GONE;
     struct copy copy = {&block, piece.offset, piece.length, destination, running};
-    bool valid = block.flags & BLOCK_CONTENTS && piece.offset <= block.size && piece.length <= block.size - piece.offset;
+    bool valid = !piece.length || (block.flags & BLOCK_CONTENTS && piece.offset <= block.size &&
+                                   piece.length <= block.size - piece.offset);
     /* Waiting can take long, and needs only the context. */
     if (!piece.length) blocks_unpin();
     bool copied = valid && (block.type >= TYPE_CUDA_POINTER ? cuda_copy(&copy) : opencl_copy(&copy));
@@ -29,13 +31,26 @@ static enum piece_status fetch(struct piece piece, void *destination, bool runni
     return copied ? PIECE_COPIED : PIECE_FAILED;
 }
 
+static enum piece_status fetch_variable(struct piece piece, struct piece *answer, void *destination) {
+    if (cuda_any_capture()) return PIECE_FAILED;
+    struct range range = cuda_find_variable(piece.offset);
+    if (range.start == range.end) return PIECE_GONE;
+    if (piece.length)
+        return cuda_copy_variable(piece.offset, piece.length, destination) ? PIECE_COPIED : PIECE_FAILED;
+    answer->offset = range.start;
+    answer->length = range.end - range.start;
+    return PIECE_COPIED;
+}
+
 static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
     pthread_mutex_lock(&in_driver);
     size_t used = 0;
     for (uint32_t i = 0; i < count && i < MAX_PIECES; i++) {
-        struct piece piece = mailbox->pieces[i];
+        struct piece *shared = &mailbox->pieces[i], piece = *shared;
         bool fits = window && piece.length <= WINDOW_BYTES - used;
-        mailbox->pieces[i].status = fits ? fetch(piece, window + used, mailbox->running) : PIECE_FAILED;
+        if (!fits) shared->status = PIECE_FAILED;
+        else if (piece.block) shared->status = fetch(piece, window + used, mailbox->running);
+        else shared->status = fetch_variable(piece, shared, window + used);
         if (fits) used += (piece.length + 7) / 8 * 8;
     }
     cuda_copies_done();
@@ -46,9 +61,10 @@ static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
 static void *work(void *data) {
     struct mailbox *mailbox = data;
     pthread_setname_np(pthread_self(), "leakledger");
+    mailbox->tls_depth = (uint32_t)((word)__builtin_thread_pointer() - (word)__builtin_frame_address(0));
     STORE(mailbox->thread, (uint32_t)syscall(SYS_gettid));
     char *window = NULL;
-    for (uint32_t answered = 0; !LOAD(dismissed);) {
+    for (uint32_t answered = LOAD(mailbox->answered); !LOAD(dismissed);) {
         uint32_t asked = LOAD(mailbox->asked), count = asked == answered ? 0 : mailbox->count;
         bool idle = false;
         if (asked == answered) {
@@ -72,7 +88,9 @@ static void *work(void *data) {
 
 void copier_start(void) {
     struct header *header = ledger_header();
-    if (LOAD(started) || !header || __atomic_exchange_n(&started, true, __ATOMIC_ACQ_REL) || under_valgrind()) return;
+    if (LOAD(started) || !header || __atomic_exchange_n(&started, true, __ATOMIC_ACQ_REL) || under_valgrind())
+        return;
+    STORE(header->mailbox.answered, LOAD(header->mailbox.asked));
     /* The workload's signals are for its own threads. */
     sigset_t all, old;
     sigfillset(&all);
@@ -103,11 +121,20 @@ static void dismiss(void *unused) {
     wake(&header->mailbox.asked);
 }
 
+void copier_recall(void) {
+    struct header *header = ledger_header();
+    if (!LOAD(dismissed) || !header || LOAD(header->mailbox.thread)) return;
+    STORE(dismissed, false);
+    STORE(started, false);
+    copier_start();
+}
+
 static pthread_key_t main_thread_key;
 static bool has_key;
 
 void copier_watch_main_thread(void) {
-    if (has_key || (has_key = pthread_key_create(&main_thread_key, dismiss) == 0)) pthread_setspecific(main_thread_key, &has_key);
+    if (has_key || (has_key = pthread_key_create(&main_thread_key, dismiss) == 0))
+        pthread_setspecific(main_thread_key, &has_key);
 }
 
 void copier_abandon(void) {

@@ -5,7 +5,8 @@
 
 #include "ledger/blocks.h"
 
-/* What a back end does for the copier. A length of 0 asks it to wait for the work queued in the block's context. */
+/* What a back end does for the copier. A length of 0 asks it to wait for the work queued in the block's
+ * context. */
 struct copy {
     const struct block *block;
     uint64_t offset, length;
@@ -14,6 +15,8 @@ struct copy {
 };
 
 void copier_start(void);
+/* At exit: brings back a copier that ended with the main thread. */
+void copier_recall(void);
 /* Keeps the copier out of the driver, for calls that it would disturb. Pass the result to `copier_admit`. */
 bool copier_exclude(void);
 void copier_admit(bool excluded);

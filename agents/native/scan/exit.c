@@ -3,6 +3,7 @@
 #include "driver/drivers.h"
 #include "hook/lookup.h"
 #include "scan/ask.h"
+#include "scan/copier.h"
 #include "scan/python.h"
 
 #include <stdlib.h>
@@ -24,13 +25,14 @@ static void scan(const struct call *call) {
     /* A child of vfork shares this memory, and has no blocks. */
     if (!header || LOAD(state.pid) != getpid()) return;
     long self = syscall(SYS_gettid), other = 0;
-    if (!__atomic_compare_exchange_n(&state.scanning_thread, &other, self, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
+    if (!__atomic_compare_exchange_n(&state.scanning_thread, &other, self, false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_ACQUIRE)) {
         if (other == self) return;
         while (LOAD(state.scanning_thread)) pause_for(MILLISECOND);
         pause_for(HEAD_START);
         return;
     }
-    STORE(header->exiting, 1);
+    STORE(header->exited, now());
     if (blocks_any_since(LOAD(state.scanned_at), 0)) {
         STORE(state.scanned_at, now());
         python_check();
@@ -53,12 +55,13 @@ static void handle_sudden_exit(struct call *call) {
 static void handle_exit(struct call *call) {
     /* In a forked child, the loader's list may be locked by a thread that is gone. */
     if (run_folder() && !state.forked) drivers_check_coverage();
+    if (LOAD(state.pid) == getpid()) copier_recall();
     handle_sudden_exit(call);
 }
 
-#define EXIT_HOOK(function, handler)                                             \
-    static const struct hook function##_hook = {#function, 1, .handle = handler}; \
-    struct binding function##_binding = {&function##_hook, 0};                   \
+#define EXIT_HOOK(function, handler)                                                                         \
+    static const struct hook function##_hook = {#function, 1, .handle = handler};                            \
+    struct binding function##_binding = {&function##_hook, 0};                                               \
     EXPORT_BINDING(function, function##_binding)
 
 EXIT_HOOK(exit, handle_exit);
@@ -88,7 +91,8 @@ EXPORT start_function __libc_start_main;
 int __libc_start_main(int (*main)(int, char **, char **), int count, char **arguments, void *init, void *fini,
                       void *loader_fini, void *stack_end) {
     program_main = main;
-    return ((start_function *)lookup_next("__libc_start_main"))(main_then_scan, count, arguments, init, fini, loader_fini, stack_end);
+    return ((start_function *)lookup_next("__libc_start_main"))(main_then_scan, count, arguments, init, fini,
+                                                                loader_fini, stack_end);
 }
 
 /* For blocks that destructors allocate. */
@@ -97,12 +101,13 @@ __attribute__((destructor)) static void at_unload(void) { exit_scan_now(); }
 /* The dynamic loader cannot be called from a signal handler or a child of vfork. */
 void exit_prepare(void) {
     struct binding *bindings[] = {&exit_binding, &_exit_binding, &_Exit_binding, &quick_exit_binding};
-    for (size_t i = 0; i < COUNT(bindings); i++) STORE(bindings[i]->real, lookup_next(bindings[i]->hook->name));
+    for (size_t i = 0; i < COUNT(bindings); i++)
+        STORE(bindings[i]->real, lookup_next(bindings[i]->hook->name));
     ask_prepare();
 }
 
-/* The handler is for exits within libc: err(), or the end of the last thread. Registered after the driver's own
- * handlers, it runs before them. */
+/* The handler is for exits within libc: err(), or the end of the last thread. Registered after the driver's
+ * own handlers, it runs before them. */
 void exit_watch(void) {
     if (LOAD(state.pid) || __atomic_exchange_n(&state.pid, getpid(), __ATOMIC_ACQ_REL)) return;
     atexit(exit_scan_now);

@@ -52,8 +52,9 @@ static int register_with_atexit(void *unused) {
 void python_watch(void) {
     if (!FIND(Py_IsInitialized) || !python.Py_IsInitialized()) return;
     facts_set(FACT_PYTHON);
-    if (FIND(Py_AddPendingCall) && FIND(PyImport_ImportModule) && FIND(PyCFunction_NewEx) && FIND(PyObject_GetAttrString) &&
-        FIND(PyObject_CallFunctionObjArgs) && FIND(PyBool_FromLong) && FIND(Py_DecRef) && FIND(PyErr_Clear))
+    if (FIND(Py_AddPendingCall) && FIND(PyImport_ImportModule) && FIND(PyCFunction_NewEx) &&
+        FIND(PyObject_GetAttrString) && FIND(PyObject_CallFunctionObjArgs) && FIND(PyBool_FromLong) &&
+        FIND(Py_DecRef) && FIND(PyErr_Clear))
         python.Py_AddPendingCall(register_with_atexit, NULL);
 }
 

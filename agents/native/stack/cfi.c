@@ -1,4 +1,5 @@
-/* The subset of DWARF call frame information that compilers emit for x86-64 calls. Anything else stops the walk. */
+/* The subset of DWARF call frame information that compilers emit for x86-64 calls. Anything else stops the
+ * walk. */
 #include "stack/cfi.h"
 
 #include <string.h>
@@ -58,7 +59,9 @@ static struct cursor take(struct cursor *cursor, uint64_t bytes) {
 static word encoded(struct cursor *cursor, uint8_t encoding) {
     word base = (encoding & 0x70) == ENCODING_PC_RELATIVE ? cursor->at : 0;
     switch (encoding & 0x0f) {
-    case 0x00: case 0x04: case 0x0c: return base + fixed(cursor, 8);
+    case 0x00:
+    case 0x04:
+    case 0x0c: return base + fixed(cursor, 8);
     case 0x01: return base + leb128(cursor, false);
     case 0x02: return base + fixed(cursor, 2);
     case 0x03: return base + fixed(cursor, 4);
@@ -147,7 +150,9 @@ static void define(struct row *row, uint64_t number) {
     row->through_fp = row->unsupported_cfa = false;
 }
 
-static int64_t scaled(const struct common *common, uint64_t value) { return (int64_t)(value * (uint64_t)common->data_factor); }
+static int64_t scaled(const struct common *common, uint64_t value) {
+    return (int64_t)(value * (uint64_t)common->data_factor);
+}
 
 /* Runs a program until it has passed `distance` bytes of code. */
 static bool run(struct cursor in, const struct common *common, uint64_t distance, struct row *row) {
@@ -159,20 +164,27 @@ static bool run(struct cursor in, const struct common *common, uint64_t distance
         switch (code & 0xc0 ? code & 0xc0 : code) {
         case 0x00: /* nop */ break;
         case 0x40: /* advance_loc */ passed += (code & 0x3f) * common->code_factor; break;
-        case 0x02: case 0x03: case 0x04: passed += fixed(&in, 1u << (code - 2)) * common->code_factor; break;
+        case 0x02:
+        case 0x03:
+        case 0x04: passed += fixed(&in, 1u << (code - 2)) * common->code_factor; break;
         case 0x80: /* offset */ save(row, code & 0x3f, scaled(common, leb128(&in, false))); break;
-        case 0x05: case 0x11: /* offset_extended, _sf */
+        case 0x05:
+        case 0x11: /* offset_extended, _sf */
             number = leb128(&in, false);
             save(row, number, scaled(common, leb128(&in, code == 0x11)));
             break;
         case 0xc0: /* restore */ restore(row, &initial, code & 0x3f); break;
         case 0x06: /* restore_extended */ restore(row, &initial, leb128(&in, false)); break;
-        case 0x07: case 0x08: /* undefined, same_value */ save(row, leb128(&in, false), 0); break;
-        case 0x09: case 0x14: case 0x15: /* register, val_offset, _sf */
+        case 0x07:
+        case 0x08: /* undefined, same_value */ save(row, leb128(&in, false), 0); break;
+        case 0x09:
+        case 0x14:
+        case 0x15: /* register, val_offset, _sf */
             lose(row, leb128(&in, false));
             leb128(&in, false);
             break;
-        case 0x10: case 0x16: /* expression, val_expression */
+        case 0x10:
+        case 0x16: /* expression, val_expression */
             lose(row, leb128(&in, false));
             take(&in, leb128(&in, false));
             break;
@@ -184,7 +196,8 @@ static bool run(struct cursor in, const struct common *common, uint64_t distance
             if (!depth) return false;
             *row = remembered[--depth];
             break;
-        case 0x0c: case 0x12: /* def_cfa, _sf */
+        case 0x0c:
+        case 0x12: /* def_cfa, _sf */
             define(row, leb128(&in, false));
             row->cfa = code == 0x12 ? scaled(common, leb128(&in, true)) : (int64_t)leb128(&in, false);
             break;

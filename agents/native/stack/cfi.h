@@ -7,7 +7,8 @@ enum step_kind {
     STEP_STOP,
     STEP_FROM_SP,    /* the caller's stack pointer is rsp + cfa */
     STEP_FROM_FP,    /* it is rbp + cfa */
-    STEP_THROUGH_FP, /* it is stored at rbp + cfa, and the caller's rbp at rbp: a frame that realigned the stack */
+    STEP_THROUGH_FP, /* it is stored at rbp + cfa, and the caller's rbp at rbp: a frame that realigned the
+                        stack */
 };
 
 /* Saved values are at offsets from the caller's stack pointer. */

@@ -39,15 +39,18 @@ struct visitor {
     void *data;
 };
 
-static struct range segment_range(const struct object *object, const ElfW(Phdr) *segment) {
+static struct range segment_range(const struct object *object, const ElfW(Phdr) * segment) {
     word start = object->base + segment->p_vaddr;
     return (struct range){start, start + segment->p_memsz};
 }
 
 static int visit_one(struct dl_phdr_info *info, size_t size, void *data) {
     (void)size;
-    struct object object = {info->dlpi_name ? info->dlpi_name : "", info->dlpi_addr, {UINTPTR_MAX, 0},
-                            info->dlpi_phdr, info->dlpi_phnum};
+    struct object object = {info->dlpi_name ? info->dlpi_name : "",
+                            info->dlpi_addr,
+                            {UINTPTR_MAX, 0},
+                            info->dlpi_phdr,
+                            info->dlpi_phnum};
     for (size_t i = 0; i < object.header_count; i++) {
         if (object.headers[i].p_type != PT_LOAD) continue;
         struct range range = segment_range(&object, &object.headers[i]);
@@ -62,9 +65,11 @@ bool objects_each(bool (*visit)(const struct object *, void *), void *data) {
     return iterate(visit_one, &(struct visitor){visit, data});
 }
 
-const ElfW(Phdr) *object_segment(const struct object *object, uint32_t type, word address) {
-    for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count; segment++)
-        if (segment->p_type == type && (!address || within(segment_range(object, segment), address))) return segment;
+const ElfW(Phdr) * object_segment(const struct object *object, uint32_t type, word address) {
+    for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count;
+         segment++)
+        if (segment->p_type == type && (!address || within(segment_range(object, segment), address)))
+            return segment;
     return NULL;
 }
 

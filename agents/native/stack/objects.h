@@ -9,7 +9,7 @@ struct object {
     const char *path; /* empty for the executable */
     word base;
     struct range span;
-    const ElfW(Phdr) *headers;
+    const ElfW(Phdr) * headers;
     size_t header_count;
 };
 
@@ -17,7 +17,7 @@ struct object {
 bool objects_each(bool (*visit)(const struct object *, void *), void *data);
 bool object_at(word address, struct object *found);
 /* The first segment of a type; given an address, the one that holds it. */
-const ElfW(Phdr) *object_segment(const struct object *object, uint32_t type, word address);
+const ElfW(Phdr) * object_segment(const struct object *object, uint32_t type, word address);
 const char *object_name(const struct object *object);
 bool is_code(word address);
 bool is_ours(word address);

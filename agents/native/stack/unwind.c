@@ -39,13 +39,15 @@ struct range thread_stack(void) {
     if (pthread_getattr_np(pthread_self(), &attributes) != 0) return own_stack;
     void *start;
     size_t size;
-    if (pthread_attr_getstack(&attributes, &start, &size) == 0) own_stack = (struct range){(word)start, (word)start + size};
+    if (pthread_attr_getstack(&attributes, &start, &size) == 0)
+        own_stack = (struct range){(word)start, (word)start + size};
     pthread_attr_destroy(&attributes);
     return own_stack;
 }
 
 static size_t find_build_id(const struct object *object, const uint8_t **id) {
-    for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count; segment++) {
+    for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count;
+         segment++) {
         word at = object->base + segment->p_vaddr, end = at + segment->p_memsz;
         if (segment->p_type != PT_NOTE || !object_segment(object, PT_LOAD, at)) continue;
         word round = segment->p_align == 8 ? 7 : 3;
@@ -98,8 +100,8 @@ static inline struct entry look_up(word pc, uint64_t stamp) {
     struct entry *victim = &set[0];
     uint64_t old = LOAD(victim->key);
     if (old && (old ^ stamp) >> GENERATION_SHIFT == 0) old = LOAD((victim = &set[now() >> 4 & 1])->key);
-    if (old != BEING_WRITTEN &&
-        __atomic_compare_exchange_n(&victim->key, &old, BEING_WRITTEN, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+    if (old != BEING_WRITTEN && __atomic_compare_exchange_n(&victim->key, &old, BEING_WRITTEN, false,
+                                                            __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
         STORE(victim->frame, entry.frame);
         STORE(victim->step, entry.step);
         STORE(victim->key, key);
@@ -115,14 +117,17 @@ static __attribute__((noinline)) bool probe(struct range *readable, word address
     return true;
 }
 
-/* Wrong unwind information must cost a frame, never the process. Off the thread's stack each page is probed. */
-static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool fetch(struct range *readable, word address, word *value) {
+/* Wrong unwind information must cost a frame, never the process. Off the thread's stack each page is probed.
+ */
+static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool fetch(struct range *readable,
+                                                                                  word address, word *value) {
     if (address % sizeof(word) || (!within(*readable, address) && !probe(readable, address))) return false;
     *value = *(const word *)address;
     return true;
 }
 
-__attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word *frame, struct origin *origin) {
+__attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word *frame,
+                                                                     struct origin *origin) {
     word fp = frame[0], pc = frame[1], sp = (word)(frame + 2);
     struct range stack = thread_stack(), readable = {0};
     bool own = within(stack, sp);
@@ -139,7 +144,8 @@ __attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word 
         memcpy(&step, &entry.step, sizeof step);
         if (step.kind == STEP_STOP) break;
         word cfa = (step.kind == STEP_FROM_SP ? sp : fp) + (word)step.cfa;
-        if (step.kind == STEP_THROUGH_FP && !(fetch(&readable, cfa, &cfa) && fetch(&readable, fp, &fp))) break;
+        if (step.kind == STEP_THROUGH_FP && !(fetch(&readable, cfa, &cfa) && fetch(&readable, fp, &fp)))
+            break;
         if (cfa <= sp || (own && cfa > stack.end) || !fetch(&readable, cfa + (word)step.saved_pc, &pc)) break;
         if (step.saved_fp && !fetch(&readable, cfa + (word)step.saved_fp, &fp)) break;
         sp = cfa;

@@ -1,4 +1,5 @@
-/* Takes stacks. Each return address costs one look into a cache, and its unwind information is read only once. */
+/* Takes stacks. Each return address costs one look into a cache, and its unwind information is read only
+ * once. */
 #pragma once
 
 #include "ledger/sites.h"

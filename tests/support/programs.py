@@ -1,0 +1,93 @@
+"""Compiles test programs and audits them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from support.tools import ROOT, leakledger, missing, need
+
+PROGRAMS = ROOT / "tests" / "programs"
+LOST = ("definite", "indirect")
+
+
+@cache
+def cuda_home():
+    return Path(os.environ.get("CUDA_HOME") or Path(need("nvcc")).resolve().parents[1])
+
+
+def need_opencl():
+    if not Path(os.environ.get("OPENCL_HEADERS", "/usr/include"), "CL/cl.h").exists():
+        missing("CL/cl.h (Debian's ocl-icd-opencl-dev)")
+    if not any(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")):
+        missing("an OpenCL driver (Debian's pocl-opencl-icd)")
+
+
+def need_library(name):
+    found = subprocess.run(
+        [need("cc"), f"-print-file-name={name}"], capture_output=True, text=True
+    ).stdout.strip()
+    return found if os.path.isabs(found) else missing(name)
+
+
+def build(source, output, *options, api="opencl"):
+    """`source` is a file, or C text. `api` is "opencl", "cuda" or None."""
+    output = Path(output)
+    if not isinstance(source, Path):
+        output.with_suffix(".c").write_text(source)
+        source = output.with_suffix(".c")
+    compiler = {".c": "cc", ".cpp": "c++", ".cu": "nvcc"}[source.suffix]
+    command = [need(compiler), "-g", f"-I{PROGRAMS}", source, "-o", output, *options]
+    if api == "opencl":
+        need_opencl()
+        command += [f"-I{os.environ.get('OPENCL_HEADERS', '/usr/include')}", "-l:libOpenCL.so.1"]
+    elif api == "cuda":
+        text = source.read_text()
+        command += [
+            "-DCUDA",
+            f"-I{cuda_home()}/include",
+            f"-L{cuda_home()}/lib64",
+            f"-L{cuda_home()}/lib64/stubs",
+        ]
+        command += [
+            f"-l{name}"
+            for name in ("cublas", "cufft", "cusolver", "cuda")
+            if re.search(rf"<{name}(_v2|Dn)?\.h>", text)
+        ]
+        command += ["-arch=native"] if compiler == "nvcc" else ["-lcudart_static", "-lstdc++", "-lrt"]
+    subprocess.run([*command, "-ldl", "-lpthread"], check=True)
+    return output
+
+
+class Audited:
+    """A finished `leakledger run`, with its report."""
+
+    def __init__(self, *command, options=(), **keywords):
+        folder = tempfile.mkdtemp()
+        path = Path(folder, "report.json")
+        self.done = leakledger("run", "--json", path, *options, "--", *command, **keywords)
+        assert path.exists(), self.done.stderr
+        self.report = json.loads(path.read_text())
+        shutil.rmtree(folder)
+        self.status, self.stdout, self.gaps = self.done.returncode, self.done.stdout, self.report["gaps"]
+
+    def findings(self, *kinds, space=None):
+        return findings(self.report, *kinds, space=space)
+
+    def blocks(self, *kinds, space=None):
+        return sum(finding["blocks"] for finding in self.findings(*kinds, space=space))
+
+
+def findings(report, *kinds, space=None):
+    return [
+        f for f in report["findings"] if f["kind"] in (kinds or [f["kind"]]) and space in (None, f["space"])
+    ]
+
+
+def line_with(source, text):
+    (number,) = [n for n, line in enumerate(Path(source).read_text().splitlines(), 1) if text in line]
+    return number
