@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from support.tools import ROOT, leakledger, missing, need
+from support.vendors import need_opencl
 
 PROGRAMS = ROOT / "tests" / "programs"
 LOST = ("definite", "indirect")
@@ -18,13 +19,6 @@ LOST = ("definite", "indirect")
 @cache
 def cuda_home():
     return Path(os.environ.get("CUDA_HOME") or Path(need("nvcc")).resolve().parents[1])
-
-
-def need_opencl():
-    if not Path(os.environ.get("OPENCL_HEADERS", "/usr/include"), "CL/cl.h").exists():
-        missing("CL/cl.h (Debian's ocl-icd-opencl-dev)")
-    if not any(Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")).glob("*.icd")):
-        missing("an OpenCL driver (Debian's pocl-opencl-icd)")
 
 
 def need_library(name):
@@ -43,8 +37,7 @@ def build(source, output, *options, api="opencl"):
     compiler = {".c": "cc", ".cpp": "c++", ".cu": "nvcc"}[source.suffix]
     command = [need(compiler), "-g", f"-I{PROGRAMS}", source, "-o", output, *options]
     if api == "opencl":
-        need_opencl()
-        command += [f"-I{os.environ.get('OPENCL_HEADERS', '/usr/include')}", "-l:libOpenCL.so.1"]
+        command += need_opencl()
     elif api == "cuda":
         text = source.read_text()
         command += [

@@ -1,0 +1,68 @@
+# Everything installs into ./.venv. docs/development.md describes the targets.
+VENV := .venv
+BIN := $(VENV)/bin
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+JOBS ?= auto
+COMPILERS ?= gcc clang
+
+DEVELOPMENT := demo,dev,postgres
+# An editable install holds a copy of the migrations.
+INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard migrations/*.py migrations/versions/*.py)
+NATIVE_SOURCES = $(shell find agents/native -name '*.[ch]')
+
+.PHONY: demo install native test test-gpu lint format constraints clean
+.NOTPARALLEL:
+
+demo: $(VENV)/installed-demo native
+	@$(BIN)/python examples/demo.py
+
+install: $(VENV)/installed-dev native
+
+native:
+	@$(MAKE) --silent -C agents/native
+
+test: install
+	$(BIN)/pytest -m "not gpu" -n $(JOBS) --maxprocesses 8 --dist loadfile $(ARGS)
+
+test-gpu: install
+	$(BIN)/pytest -m gpu $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && for compiler in $(COMPILERS); do \
+		echo "$$compiler -Werror agents/native"; \
+		$(MAKE) --silent -C agents/native CC=$$compiler CFLAGS='-O2 -Werror' \
+			DESTINATION="$$scratch/$$compiler" || exit; \
+	done
+
+format: $(VENV)/installed-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(NATIVE_SOURCES)
+
+# Use the oldest supported Python, so that every pin also installs on the newer ones.
+constraints:
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && $(PYTHON) -m venv "$$scratch" && \
+	"$$scratch/bin/pip" install --quiet --editable '.[$(DEVELOPMENT)]' && \
+	"$$scratch/bin/pip" list --format freeze --exclude-editable --exclude pip --exclude setuptools \
+		> "$$scratch/pins" && mv "$$scratch/pins" constraints.txt
+
+clean:
+	rm -rf .demo build dist agents/leakledger/lib .hypothesis .*_cache
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "No Python 3.11 or later was found. Name one: make PYTHON=..." >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed-demo: $(INSTALLED_FROM) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[demo]'
+	@touch $@
+
+$(VENV)/installed-dev: $(INSTALLED_FROM) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(DEVELOPMENT)]'
+	@touch $@ $(VENV)/installed-demo

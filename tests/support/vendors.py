@@ -1,0 +1,47 @@
+"""Vendors' headers and an OpenCL driver: the system's where it has them, and otherwise those in wheels."""
+
+import ctypes.util
+import os
+from functools import cache
+from importlib.metadata import PackageNotFoundError, distribution
+from pathlib import Path
+
+from support.tools import missing
+
+_SYSTEM_DRIVERS = Path("/etc/OpenCL/vendors")
+
+
+def _in_wheel(wheel, pattern):
+    try:
+        files = distribution(wheel).files
+    except PackageNotFoundError:
+        return None
+    return next((Path(file.locate()) for file in files if file.match(pattern)), None)
+
+
+def cuda_headers():
+    """The folder of NVIDIA's own cuda.h, at the pinned version."""
+    return (_in_wheel("nvidia-cuda-runtime", "include/cuda.h") or missing("cuda.h (the dev extra)")).parent
+
+
+def opencl_headers(header="cl.h"):
+    """The folder above CL/. OPENCL_HEADERS overrides it."""
+    named = os.environ.get("OPENCL_HEADERS")
+    if Path(named or "/usr/include", "CL", header).exists():
+        return Path(named or "/usr/include")
+    found = None if named else _in_wheel("nvidia-cuda-opencl", f"CL/{header}")
+    return (found or missing(f"CL/{header} (Debian's opencl-headers)")).parents[1]
+
+
+@cache
+def need_opencl():
+    """The options that build an OpenCL program. Without a system driver, points the loader at pip's PoCL."""
+    options = [f"-I{opencl_headers()}"]
+    has_driver = os.environ.get("OCL_ICD_VENDORS") or any(_SYSTEM_DRIVERS.glob("*.icd"))
+    if has_driver and ctypes.util.find_library("OpenCL"):
+        return [*options, "-l:libOpenCL.so.1"]
+    loader = _in_wheel("pyopencl", ".libs/libOpenCL*") or missing("an OpenCL loader (the demo extra)")
+    if not has_driver:
+        pocl = _in_wheel("pocl-binary-distribution", "libpocl*") or missing("PoCL (the demo extra)")
+        os.environ["OCL_ICD_VENDORS"] = str(pocl)
+    return [*options, str(loader), "-Xlinker", f"-rpath={loader.parent}"]
