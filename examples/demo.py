@@ -55,15 +55,18 @@ def build_for_opencl() -> Workload:
     headers = distribution("nvidia-cuda-opencl").locate_file("nvidia/cu13/include")
     libraries = Path(pyopencl.__file__).with_name(".libs")
     (loader,), (pocl,) = libraries.glob("libOpenCL*"), libraries.glob("libpocl*")
+    source, device, environment = "leaky.c", opencl_gpu(), {}
+    if not device:
+        device = "PoCL, an OpenCL driver for the CPU"
+        environment = {"OCL_ICD_VENDORS": str(pocl), "POCL_CACHE_DIR": str(HOME / "kernels")}
+    probe = [sys.executable, str(EXAMPLES / "can_compile.py")]
+    if subprocess.run(probe, env=ENVIRONMENT | environment, capture_output=True).returncode:
+        console.print("The OpenCL driver cannot compile a kernel here, so the example only copies buffers.")
+        source = "leaky_without_kernel.c"
     compiler = shlex.split(os.environ.get("CC", "cc"))
     linking = [str(loader), "-Xlinker", f"-rpath={libraries}"]
-    subprocess.run(
-        [*compiler, "-g", f"-I{headers}", EXAMPLES / "leaky.c", *linking, "-o", PROGRAM], check=True
-    )
-    if gpu := opencl_gpu():
-        return Workload(f"examples/leaky.c on {gpu}", {})
-    environment = {"OCL_ICD_VENDORS": str(pocl), "POCL_CACHE_DIR": str(HOME / "kernels")}
-    return Workload("examples/leaky.c on PoCL, an OpenCL driver for the CPU", environment)
+    subprocess.run([*compiler, "-g", f"-I{headers}", EXAMPLES / source, *linking, "-o", PROGRAM], check=True)
+    return Workload(f"examples/{source} on {device}", environment)
 
 
 def opencl_gpu() -> str | None:

@@ -2,11 +2,13 @@
 
 import ctypes.util
 import os
+import subprocess
+import sys
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
-from support.tools import missing
+from support.tools import ROOT, missing
 
 _SYSTEM_DRIVERS = Path("/etc/OpenCL/vendors")
 
@@ -34,6 +36,13 @@ def opencl_headers(header="cl.h"):
 
 
 @cache
+def _can_compile(driver):
+    probe = [sys.executable, ROOT / "examples" / "can_compile.py"]
+    environment = os.environ | {"OCL_ICD_VENDORS": str(driver)}
+    return subprocess.run(probe, env=environment, capture_output=True).returncode == 0
+
+
+@cache
 def need_opencl():
     """The options that build an OpenCL program. Without a system driver, points the loader at pip's PoCL."""
     options = [f"-I{opencl_headers()}"]
@@ -43,5 +52,7 @@ def need_opencl():
     loader = _in_wheel("pyopencl", ".libs/libOpenCL*") or missing("an OpenCL loader (the demo extra)")
     if not has_driver:
         pocl = _in_wheel("pocl-binary-distribution", "libpocl*") or missing("PoCL (the demo extra)")
+        if not _can_compile(pocl):
+            missing("a PoCL that knows this processor (Debian's pocl-opencl-icd)")
         os.environ["OCL_ICD_VENDORS"] = str(pocl)
     return [*options, str(loader), "-Xlinker", f"-rpath={loader.parent}"]
