@@ -15,6 +15,8 @@ from pathlib import Path
 
 from support.programs import LOST, PROGRAMS, Audited, build
 
+VARIANTS = ("-O0", "-O2", "-O0 -DFIXED", "-O2 -DFIXED")
+
 _ANSWER = re.compile(r"/\* (lost|indirect|held|interior|undecided)(?: (\d+|many))? \*/$")
 _RIGHT = {
     "lost": LOST,
@@ -94,3 +96,15 @@ def total(scores):
         for name, value in vars(each).items():
             setattr(result, name, getattr(result, name) + value)
     return result
+
+
+@dataclass
+class Outcome:
+    audited: Audited
+    scores: dict
+
+
+def run_variant(api, variant, folder, **keywords):
+    programs = build_all(api, folder, *variant.split())
+    audited = audit_all(programs, env=os.environ | {"LEAKLEDGER_HOME": str(folder / "home")} | keywords)
+    return Outcome(audited, {s: score(audited.report, s, fixed="FIXED" in variant) for s in programs})

@@ -1,5 +1,6 @@
 """The installed command, and system tools that a test cannot do without."""
 
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -21,6 +22,10 @@ def missing(what):
 
 def need(program):
     return shutil.which(program) or missing(program)
+
+
+def need_package(name):
+    return importlib.util.find_spec(name) or missing(f"the Python package {name}")
 
 
 def leakledger(*arguments, **options):

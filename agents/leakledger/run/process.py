@@ -94,9 +94,7 @@ class Process:
         if not ended:
             gaps += [] if fresh else [f"{name} was still running, so its blocks have no final verdict."]
         elif unjudged and Fact.VALGRIND in snapshot.facts:
-            gaps.append(
-                f"{name} ran under valgrind, where GPU blocks cannot be scanned; leave that out for them."
-            )
+            gaps.append(f"{name} ran under valgrind, where GPU blocks cannot be scanned.")
         elif unjudged and not gaps:
             how = "exited" if snapshot.header["exited"] else "was killed, crashed or called exec"
             gaps.append(f"{name} {how} with blocks that no scan had judged.")

@@ -7,6 +7,7 @@ import numpy as np
 from leakledger.ledger.file import SUFFIX, Snapshot
 from leakledger.ledger.layout import WINDOW_BYTES, Fact, Records
 from leakledger.run.held import Thread
+from leakledger.scan import jemalloc
 from leakledger.scan.blocks import BlockNodes
 from leakledger.scan.heaps import Heaps, find_heaps
 from leakledger.scan.kernel import held_by_kernel
@@ -45,7 +46,8 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     tagged = driver_memory(memory, int(header["facts"]["tags"]))
     driver_tls = of_ranges(stacks.driver_tls, ROOT, Source.DRIVER)
     drivers = [*header["facts"]["drivers"][["start", "end"]].tolist(), *stacks.of_drivers]
-    window = int(header["mailbox"]["window"])
+    window_at = int(header["mailbox"]["window"])
+    window = (window_at, window_at and window_at + WINDOW_BYTES)
     roots = of_ranges((m.start, m.end) for m in memory.mappings if not (m.shared and m.path.endswith(SUFFIX)))
     for layer in (
         of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR),
@@ -53,7 +55,7 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
         driver_tls,
         tagged.pages,
         tagged.blocks,
-        of_ranges([*heaps.extents, *stacks.dead, (window, window and window + WINDOW_BYTES)], NOBODY),
+        of_ranges([*heaps.extents, *jemalloc.metadata(memory), *stacks.dead, window], NOBODY),
     ):
         roots = overlay(roots, layer)
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))

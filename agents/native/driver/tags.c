@@ -15,6 +15,12 @@ enum { GRANULE = 1 << GRANULE_SHIFT, LARGEST_WIPED = 64 * 1024, RINGS = 64, RING
 static struct tag_leaf **directory;
 static int lending;
 
+/* jemalloc's thread caches keep the address of each block that has passed through them, and a handle is often
+ * such an address. Where its own interface is present, drivers' blocks go round the caches. */
+enum { MALLOCX_ZERO = 0x40, MALLOCX_TCACHE_NONE = 0x100 };
+static void *(*mallocx)(size_t, int);
+static void (*dallocx)(void *, int);
+
 static inline struct tag_leaf *leaf_of(word address) {
     struct tag_leaf **leaves = LOAD(directory);
     return leaves && address >> ADDRESS_BITS == 0 ? LOAD(leaves[address >> LEAF_SHIFT]) : NULL;
@@ -113,6 +119,10 @@ static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
         if (!oldest || !(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
         explicit_bzero(block, malloc_usable_size(block));
         untag(block, start);
+        if (LOAD(dallocx)) {
+            dallocx(block, MALLOCX_TCACHE_NONE);
+            return;
+        }
     }
     LOAD(next_free)(block);
 }
@@ -133,14 +143,26 @@ EXPORT void *realloc(void *block, size_t size) {
 /* What a driver's imports are pointed at. A block has to fill a granule to have one to itself. */
 
 static size_t padded(size_t size) { return size && size < GRANULE ? GRANULE : size; }
-static void *driver_malloc(size_t size) { return tag(malloc(padded(size))); }
+
+static void *uncached(size_t size, int flags) {
+    return size && LOAD(mallocx) ? mallocx(padded(size), flags | MALLOCX_TCACHE_NONE) : NULL;
+}
+
+static void *driver_malloc(size_t size) {
+    void *block = uncached(size, 0);
+    return tag(block ? block : malloc(padded(size)));
+}
+
 static void *driver_memalign(size_t alignment, size_t size) { return tag(memalign(alignment, padded(size))); }
 static void *driver_aligned_alloc(size_t alignment, size_t size) {
     return tag(aligned_alloc(alignment, size));
 }
 
 static void *driver_calloc(size_t count, size_t size) {
-    return tag(count < GRANULE && size < GRANULE ? calloc(1, padded(count * size)) : calloc(count, size));
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes)) return calloc(count, size);
+    void *block = uncached(bytes, MALLOCX_ZERO);
+    return tag(block ? block : calloc(1, padded(bytes)));
 }
 
 static int driver_posix_memalign(void **block, size_t alignment, size_t size) {
@@ -248,6 +270,10 @@ bool tags_start(void) {
     if (!__atomic_compare_exchange_n(&directory, &other, leaves, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         munmap(leaves, LEAVES * sizeof *leaves);
     if (within(allocator.span, lookup_next("gnu_get_libc_version"))) facts_set(FACT_GLIBC_HEAP);
+    if (within(allocator.span, lookup_next("mallocx"))) {
+        STORE(mallocx, (__typeof__(mallocx))lookup_next("mallocx"));
+        STORE(dallocx, (__typeof__(dallocx))lookup_next("dallocx"));
+    }
     STORE(facts.tags, (word)LOAD(directory));
     return true;
 }

@@ -1,0 +1,154 @@
+"""Other allocators, other drivers, Python, and what is known of each site."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import suite
+from support.programs import LOST, PROGRAMS, Audited, build, line_with, need_library
+from support.tools import need, need_package
+
+
+@pytest.mark.parametrize("allocator", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_known_answers_under_another_allocator(allocator, tmp_path):
+    """Its heap is all roots, so a block in a lost or freed holder is missed. The rest must hold."""
+    outcome = suite.run_variant("opencl", "-O2", tmp_path, LD_PRELOAD=need_library(allocator))
+    score = suite.total(outcome.scores.values())
+    assert (outcome.audited.status, outcome.audited.gaps, score.false) == (0, [], [])
+    assert score.proved_lines >= 0.6 * score.lost_lines, score.missed
+
+
+def test_a_driver_written_in_cpp(overwritten, tmp_path):
+    need("oclgrind")
+    (library,) = Path("/usr/lib").glob("**/liboclgrind-rt-icd.so")
+    (tmp_path / "oclgrind.icd").write_text(str(library))
+    audited = Audited(overwritten, env=os.environ | {"OCL_ICD_VENDORS": str(tmp_path)})
+    assert (audited.gaps, audited.blocks("definite"), audited.blocks("reachable", space="device")) == ([], 1, 1)
+
+
+def test_a_drivers_block_that_the_program_frees_and_reuses(program, tmp_path):
+    part = build("#include <stdlib.h>\nvoid *give(void) { return calloc(1, 200); }", tmp_path / "libpocl-part.so", "-shared", "-fPIC", api=None)
+    source = """
+    void *give(void);
+    block *holders[400];
+    int main(void) {
+        start();
+        void *given[100];
+        for (int i = 0; i < 100; i++) given[i] = give();
+        for (int i = 0; i < 50; i++) free(given[i]);
+        for (int i = 50; i < 100; i++) holders[250 + i] = realloc(given[i], 200);
+        for (int i = 0; i < 300; i++) holders[i] = malloc(200);
+        int reused = 0;
+        for (int i = 0; i < 350; i++) {
+            for (int j = 0; j < 50; j++) reused += holders[i] == given[j];
+            ALLOCATE(holders[i][9]);
+        }
+        return reused < 10;
+    }"""
+    audited = Audited(program(source, part))
+    assert (audited.status, audited.blocks(*LOST), audited.blocks("reachable", space="device")) == (0, 0, 350)
+
+
+PYOPENCL = """
+import ctypes, gc, os, sys
+import pyopencl as cl
+context = cl.create_some_context(interactive=False)
+def raw(size):
+    '''Leaves one reference that no Python object will release.'''
+    buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, size)
+    loader = next(line.split()[-1] for line in open("/proc/self/maps") if "libOpenCL" in line)
+    ctypes.CDLL(loader).clRetainMemObject(ctypes.c_void_p(buffer.int_ptr))
+    return buffer.int_ptr
+as_object = cl.Buffer(context, cl.mem_flags.READ_WRITE, 1001)
+as_int = raw(1002)
+in_list = [{"pointer": raw(1003)}]
+for _ in range(200):
+    raw(1004)
+gc.collect()
+"""
+
+
+@pytest.mark.parametrize("ending", ["", "sys.exit(0)", "os._exit(0)"])
+def test_python_objects_and_ints(ending):
+    need_package("pyopencl")
+    audited = Audited(sys.executable, "-c", PYOPENCL + ending)
+    assert (audited.status, audited.gaps) == (0, [])
+    lost = audited.findings(*LOST)
+    assert {finding["bytes"] / finding["blocks"] for finding in lost} == {1004}
+    assert audited.blocks(*LOST) >= 180
+    held = sum(finding["bytes"] for finding in audited.findings(space="device")) - 200 * 1004
+    assert held == 1002 + 1003 + (1001 if "_exit" in ending else 0)
+
+
+def test_an_extra_retain_is_shown(tmp_path):
+    source = PROGRAMS / "opencl" / "extra_retain.c"
+    audited = Audited(build(source, tmp_path / "program"))
+    (finding,) = audited.findings("definite")
+    line = line_with(source, "clRetainMemObject")
+    assert [(stack[0]["function"], stack[0]["line"]) for stack in finding["retains"]] == [("borrow", line)]
+    assert f"extra_retain.c:{line}" in audited.done.stderr
+
+
+def test_fingerprints_survive_a_rebuild_and_keep_callers_apart(program):
+    source = """
+    STEP void make(void) { block it; ALLOCATE(it); KEEP(0); }
+    STEP void load(void) { make(); KEEP(0); }
+    STEP void train(void) { make(); KEEP(1); }
+    int main(void) { start(); load(); train(); KEEP(0); }"""
+
+    def by_caller(audited):
+        return {f["stack"][1]["function"]: (f["fingerprint"], f["stack"][0]["line"]) for f in audited.findings(*LOST)}
+
+    before = by_caller(Audited(program(source, "-O0")))
+    after = by_caller(Audited(program("int padding[999] = {1};\n\n\n" + source, "-O2", name="renamed")))
+    assert before["load"][0] != before["train"][0]
+    assert after == {caller: (fingerprint, line + 3) for caller, (fingerprint, line) in before.items()}
+
+
+def test_lifetimes_peak_and_churn(program):
+    source = """
+    block weights, batches[5];
+    STEP void scratch(void) { block it; ALLOCATE(it); FREE(it); }
+    STEP void load(void) { ALLOCATE(weights); }
+    STEP void batch(int i) { ALLOCATE(batches[i]); }
+    int main(void) {
+        start();
+        load();
+        for (int i = 0; i < 5; i++) batch(i);
+        usleep(1100000);
+        for (int i = 0; i < 5; i++) FREE(batches[i]);
+        for (int i = 0; i < 3000; i++) scratch();
+    }"""
+    audited = Audited(program(source))
+    sites = {site["stack"][0]["function"]: site for site in audited.report["sites"] if site["space"] == "device"}
+    columns = ("allocations", "frees", "live_bytes", "peak_bytes", "bytes_at_peak", "churns")
+    assert {name: tuple(site[column] for column in columns) for name, site in sites.items()} == {
+        "load": (1, 0, 4000, 4000, 4000, False),
+        "batch": (5, 5, 0, 20000, 20000, False),
+        "scratch": (3000, 3000, 0, 4000, 0, True),
+    }
+    assert sum(sites["batch"]["lifetimes"][6:]) == 5
+    assert sum(sites["scratch"]["lifetimes"]) == 3000
+    assert sites["load"]["oldest_seconds"] > 1.1
+    assert sites["batch"]["oldest_seconds"] is None
+
+
+def test_a_module_that_is_reloaded_at_the_same_address(program, tmp_path):
+    plugin = '#define CL_TARGET_OPENCL_VERSION 120\n#include <CL/cl.h>\nvoid %s(cl_context c) { clCreateBuffer(c, 0, 64, 0, 0); }'
+    for name in "one", "two":
+        build(plugin % name, tmp_path / f"lib{name}.so", "-shared", "-fPIC")
+    source = """
+    #include <dlfcn.h>
+    int main(int count, char **arguments) {
+        start();
+        for (int i = 1; i < count; i += 2) {
+            void *library = dlopen(arguments[i], RTLD_NOW);
+            ((void (*)(cl_context))dlsym(library, arguments[i + 1]))(context);
+            dlclose(library);
+        }
+    }"""
+    audited = Audited(program(source), "./libone.so", "one", "./libtwo.so", "two", cwd=tmp_path)
+    found = sorted((f["library"], f["stack"][0]["function"]) for f in audited.findings(space="device"))
+    assert found == [("libone", "one"), ("libtwo", "two")]
