@@ -81,7 +81,8 @@ static __attribute__((noinline)) struct entry learn(word pc) {
     struct step step = {16, -16, -8, STEP_FROM_FP};
     struct object object;
     if (object_at(pc - 1, &object)) {
-        cfi_step(&object, pc - 1, &step);
+        /* makecontext plants the start of a function as a return address, and rbp is stale there. */
+        if (!cfi_step(&object, pc - 1, &step) && cfi_step(&object, pc, &step)) step.kind = STEP_STOP;
         entry.frame = is_ours(pc) ? 0 : (uint64_t)module_of(&object) << MODULE_SHIFT | (pc - object.base);
     }
     memcpy(&entry.step, &step, sizeof step);
