@@ -34,17 +34,15 @@ bool graph_link(struct graph *graph, const uint32_t *from, const uint32_t *to, s
     return !graph->exhausted;
 }
 
-/* Each node is pushed at most once. `demoted` is a mark that may be overwritten but is not walked through
- * again. */
+/* Each node is pushed at most once. The seed is marked already. */
 static void spread(const struct graph *graph, uint8_t *marks, uint32_t *stack, uint32_t seed, uint8_t value,
-                   bool interior, uint8_t demoted) {
+                   bool interior) {
     size_t depth = 0;
     for (stack[depth++] = seed; depth;) {
         for (uint32_t i = graph->heads[stack[--depth]]; i; i = graph->edges[i].next) {
             uint32_t to = graph->edges[i].to, node = to & ~INTERIOR;
-            if ((to & INTERIOR && !interior) || node == seed || (marks[node] && marks[node] != demoted))
-                continue;
-            if (!marks[node]) stack[depth++] = node;
+            if ((to & INTERIOR && !interior) || marks[node]) continue;
+            stack[depth++] = node;
             marks[node] = value;
         }
     }
@@ -56,22 +54,32 @@ bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size
     for (size_t i = 0; stack && i < seed_count; i++) {
         if (seeds[i] >= graph->node_count) continue;
         if (!marks[seeds[i]]) marks[seeds[i]] = value;
-        spread(graph, marks, stack, seeds[i], value, interior, 0);
+        spread(graph, marks, stack, seeds[i], value, interior);
     }
     bool done = stack;
     free(stack);
     return done;
 }
 
+/* A first pass finds the candidates. Only a later one can lead to an earlier, so the second goes backwards.
+ */
 bool graph_find_leaders(struct graph *graph, uint8_t *marks, const uint32_t *nodes, size_t count,
                         uint8_t leader, uint8_t follower) {
     uint32_t *stack = malloc(graph->node_count * sizeof *stack);
-    for (size_t i = 0; stack && i < count; i++) {
-        if (nodes[i] >= graph->node_count || marks[nodes[i]]) continue;
-        marks[nodes[i]] = leader;
-        spread(graph, marks, stack, nodes[i], follower, true, leader);
+    uint8_t *trial = malloc(graph->node_count);
+    bool done = stack && trial;
+    if (done) memcpy(trial, marks, graph->node_count);
+    for (size_t i = 0; done && i < count; i++) {
+        if (nodes[i] >= graph->node_count || trial[nodes[i]]) continue;
+        trial[nodes[i]] = leader;
+        spread(graph, trial, stack, nodes[i], follower, true);
     }
-    bool done = stack;
+    for (size_t i = count; done && i--;) {
+        if (nodes[i] >= graph->node_count || trial[nodes[i]] != leader || marks[nodes[i]]) continue;
+        marks[nodes[i]] = leader;
+        spread(graph, marks, stack, nodes[i], follower, true);
+    }
+    free(trial);
     free(stack);
     return done;
 }
