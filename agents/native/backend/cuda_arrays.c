@@ -22,13 +22,24 @@ static uint64_t bits_per_element(uint32_t format, uint32_t channels) {
     case 0x93 ... 0x96:
     case 0x99 ... 0x9e: return 8;
     /* Video */
+    case 0x53:
+    case 0x59:
     case 0xb0: return 12;
+    case 0x51:
+    case 0x55:
+    case 0x5b:
     case 0xa2:
     case 0xa5: return 16;
+    case 0x54:
+    case 0x57:
+    case 0x5a:
+    case 0x5d:
     case 0x9f:
     case 0xa1:
     case 0xb2:
     case 0xb4: return 24;
+    case 0x58:
+    case 0x5e:
     case 0xb3:
     case 0xb5: return 48;
     case 0xb1: return 64;
