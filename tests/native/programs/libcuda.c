@@ -1,0 +1,301 @@
+/* A test double of libcuda.so.1, with two devices. It is like the real driver where that matters to a scan:
+ * device addresses cannot be read, their contents are outside the process, and the driver's own heap blocks
+ * point at every live allocation. Everything is synchronous, and only one thread allocates. */
+#define __CUDA_API_VERSION_INTERNAL /* declares each form of a function under its exported name */
+#include <cuda.h>
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { DEVICES = 2, ALIGNMENT = 512, CAPACITY = 1 << 30 };
+enum kind { PLAIN, HOST, RESERVED, MAPPED };
+
+struct CUctx_st {
+    CUdevice device;
+    int references;
+    bool active;
+};
+
+struct physical {
+    int contents, references;
+};
+
+struct region {
+    struct region *next;
+    enum kind kind;
+    CUdeviceptr start;
+    size_t size;
+    CUcontext context;
+    struct physical *memory;
+};
+
+static struct region *regions;
+static CUcontext primaries[DEVICES];
+static _Thread_local CUcontext current;
+
+static struct physical *new_physical(size_t size) {
+    struct physical *memory = malloc(sizeof *memory);
+    *memory = (struct physical){memfd_create("device", MFD_CLOEXEC), 1};
+    if (ftruncate(memory->contents, size) != 0) abort();
+    return memory;
+}
+
+static void drop_physical(struct physical *memory) {
+    if (!memory || --memory->references) return;
+    close(memory->contents);
+    free(memory);
+}
+
+/* With a gap at either end, so that a pointer past one mapping is not the start of another. */
+static CUdeviceptr reserve(size_t size, int protection) {
+    char *pages = mmap(NULL, size + 2 * ALIGNMENT, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) abort();
+    return (CUdeviceptr)pages + ALIGNMENT;
+}
+
+static CUdeviceptr add(struct region region) {
+    region.next = regions;
+    regions = malloc(sizeof region);
+    *regions = region;
+    return region.start;
+}
+
+static void discard(struct region **link) {
+    struct region *region = *link;
+    *link = region->next;
+    if (region->kind != MAPPED) munmap((char *)region->start - ALIGNMENT, region->size + 2 * ALIGNMENT);
+    drop_physical(region->memory);
+    free(region);
+}
+
+static CUresult discard_at(CUdeviceptr start, enum kind kind) {
+    for (struct region **link = &regions; *link; link = &(*link)->next) {
+        if ((*link)->start != start || (*link)->kind != kind) continue;
+        discard(link);
+        return CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
+static const struct region *holding(CUdeviceptr address, size_t size) {
+    for (const struct region *each = regions; each; each = each->next)
+        if (each->kind != RESERVED && address >= each->start && address + size <= each->start + each->size)
+            return each;
+    return NULL;
+}
+
+/* Contexts */
+
+static CUcontext new_context(CUdevice device) {
+    CUcontext context = calloc(1, sizeof *context);
+    context->device = device;
+    return context;
+}
+
+static CUresult deactivate(CUcontext context) {
+    for (struct region **link = &regions; *link;)
+        if ((*link)->context == context) discard(link);
+        else link = &(*link)->next;
+    context->active = false;
+    return CUDA_SUCCESS;
+}
+
+static CUcontext primary(CUdevice device) {
+    return primaries[device] ? primaries[device] : (primaries[device] = new_context(device));
+}
+
+CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
+CUresult cuCtxDestroy_v2(CUcontext context) { return deactivate(context); }
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) { return deactivate(primary(device)); }
+
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags, CUdevice device) {
+    *context = current = new_context(device);
+    current->active = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    *context = primary(device);
+    (*context)->references++;
+    (*context)->active = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+    return --primary(device)->references ? CUDA_SUCCESS : deactivate(primary(device));
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    *flags = 0;
+    *active = primary(device)->active;
+    return CUDA_SUCCESS;
+}
+
+/* Memory */
+
+static CUresult allocate(CUdeviceptr *pointer, size_t size, enum kind kind, CUcontext owner) {
+    if (!current || !current->active) return CUDA_ERROR_INVALID_CONTEXT;
+    if (size > CAPACITY) return CUDA_ERROR_OUT_OF_MEMORY;
+    CUdeviceptr start = reserve(size, kind == HOST ? PROT_READ | PROT_WRITE : PROT_NONE);
+    *pointer = add((struct region){NULL, kind, start, size, owner, kind == HOST ? NULL : new_physical(size)});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size) { return allocate(pointer, size, PLAIN, current); }
+CUresult cuMemFree_v2(CUdeviceptr pointer) { return discard_at(pointer, PLAIN); }
+CUresult cuMemFreeHost(void *pointer) { return discard_at((CUdeviceptr)pointer, HOST); }
+CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) { return discard_at(pointer, PLAIN); }
+CUresult cuMemFreeAsync_ptsz(CUdeviceptr pointer, CUstream stream) { return discard_at(pointer, PLAIN); }
+
+CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t size, CUstream stream) {
+    return allocate(pointer, size, PLAIN, NULL);
+}
+
+CUresult cuMemAllocAsync_ptsz(CUdeviceptr *pointer, size_t size, CUstream stream) {
+    puts("the per-thread stream");
+    return allocate(pointer, size, PLAIN, NULL);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t size, unsigned flags) {
+    return allocate(pointer, size, PLAIN, current);
+}
+
+CUresult cuMemAllocHost_v2(void **pointer, size_t size) {
+    return allocate((CUdeviceptr *)pointer, size, HOST, current);
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height, unsigned unit) {
+    *pitch = (width + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return allocate(pointer, *pitch * height, PLAIN, current);
+}
+
+/* A form that no header has yet. */
+CUresult cuMemAlloc_v9(CUdeviceptr *pointer, size_t size) { return allocate(pointer, size, PLAIN, current); }
+
+/* Virtual memory management */
+
+CUresult cuMemAddressReserve(CUdeviceptr *pointer, size_t size, size_t alignment, CUdeviceptr wanted,
+                             unsigned long long flags) {
+    *pointer = add((struct region){.kind = RESERVED, .start = reserve(size, PROT_NONE), .size = size});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr pointer, size_t size) { return discard_at(pointer, RESERVED); }
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *properties,
+                     unsigned long long flags) {
+    *handle = (CUmemGenericAllocationHandle)new_physical(size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+    drop_physical((struct physical *)handle);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr pointer, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+    struct physical *memory = (struct physical *)handle;
+    memory->references++;
+    add((struct region){.kind = MAPPED, .start = pointer, .size = size, .memory = memory});
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr pointer, size_t size) {
+    for (struct region **link = &regions; *link;)
+        if ((*link)->kind == MAPPED && (*link)->start - pointer < size) discard(link);
+        else link = &(*link)->next;
+    return CUDA_SUCCESS;
+}
+
+/* Copies and queries. A block can be read only from a context on its own device. */
+
+static CUresult copy(void *host, CUdeviceptr device, size_t size, bool to_device) {
+    const struct region *region = holding(device, size);
+    if (!current || !current->active) return CUDA_ERROR_INVALID_CONTEXT;
+    if (!region || (region->context && region->context->device != current->device))
+        return CUDA_ERROR_INVALID_VALUE;
+    off_t offset = device - region->start;
+    if (!region->memory) memcpy(to_device ? (void *)device : host, to_device ? host : (void *)device, size);
+    else if (to_device && pwrite(region->memory->contents, host, size, offset) != (ssize_t)size) abort();
+    else if (!to_device && pread(region->memory->contents, host, size, offset) != (ssize_t)size) abort();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) {
+    return copy((void *)from, to, size, true);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+    return copy(to, from, size, false);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    return copy((void *)to, from, size, false);
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
+    const struct region *region = holding(address, 1);
+    if (!region) return CUDA_ERROR_NOT_FOUND;
+    *start = region->start;
+    *size = region->size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute attribute, CUdeviceptr address) {
+    const struct region *region = holding(address, 1);
+    if (region && attribute == CU_POINTER_ATTRIBUTE_MAPPED) *(int *)answer = 1;
+    else if (region && attribute == CU_POINTER_ATTRIBUTE_CONTEXT) *(CUcontext *)answer = region->context;
+    else return CUDA_ERROR_INVALID_VALUE;
+    return CUDA_SUCCESS;
+}
+
+/* Streams and events */
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) { return *stream = malloc(64), CUDA_SUCCESS; }
+CUresult cuStreamDestroy_v2(CUstream stream) { return free(stream), CUDA_SUCCESS; }
+CUresult cuStreamQuery(CUstream stream) { return CUDA_SUCCESS; }
+CUresult cuStreamSynchronize(CUstream stream) { return CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = malloc(64), CUDA_SUCCESS; }
+CUresult cuEventDestroy_v2(CUevent event) { return free(event), CUDA_SUCCESS; }
+
+/* Lookup. The first row that fits wins. */
+
+static const struct {
+    const char *name;
+    int since;
+    bool per_thread;
+    void *function;
+} forms[] = {
+    {"cuGetProcAddress", 12000, false, cuGetProcAddress_v2},
+    {"cuMemAlloc", 99000, false, cuMemAlloc_v9},
+    {"cuMemAlloc", 3020, false, cuMemAlloc_v2},
+    {"cuMemFree", 3020, false, cuMemFree_v2},
+    {"cuMemAllocAsync", 11020, true, cuMemAllocAsync_ptsz},
+    {"cuMemAllocAsync", 11020, false, cuMemAllocAsync},
+    {"cuMemFreeAsync", 11020, true, cuMemFreeAsync_ptsz},
+    {"cuMemFreeAsync", 11020, false, cuMemFreeAsync},
+    {"cuDevicePrimaryCtxRetain", 7000, false, cuDevicePrimaryCtxRetain},
+    {"cuCtxSetCurrent", 4000, false, cuCtxSetCurrent},
+};
+
+CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint64_t flags) {
+    *function = NULL;
+    for (size_t i = 0; !*function && i < sizeof forms / sizeof *forms; i++)
+        if (strcmp(forms[i].name, name) == 0 && version >= forms[i].since &&
+            (!forms[i].per_thread || flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM))
+            *function = forms[i].function;
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuGetProcAddress_v2(const char *name, void **function, int version, cuuint64_t flags,
+                             CUdriverProcAddressQueryResult *status) {
+    bool found = cuGetProcAddress(name, function, version, flags) == CUDA_SUCCESS;
+    if (status) *status = found ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,11 @@
+/* What process.c gives the rest of the library, for tests that link a part of it. */
+#include "base.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+const char *run_folder(void) { return getenv("LEDGER_FOLDER"); }
+
+bool under_valgrind(void) { return false; }
+
+void pause_for(uint64_t nanoseconds) { usleep(nanoseconds / 1000); }

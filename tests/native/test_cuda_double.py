@@ -1,0 +1,370 @@
+"""The CUDA hooks' binding and bookkeeping, on a test double of the driver. tests/gpu uses the real one."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.programs import Audited, build
+from support.vendors import cuda_headers
+
+PROGRAMS = Path(__file__).with_name("programs")
+LIBRARY = ("-shared", "-fPIC")
+
+
+@pytest.fixture(scope="module")
+def libcuda(tmp_path_factory):
+    """Like the real one, it binds its own functions to itself."""
+    options = ("-D_GNU_SOURCE", f"-I{cuda_headers()}", "-Wl,-Bsymbolic,-soname,libcuda.so.1")
+    path = tmp_path_factory.mktemp("double") / "libcuda.so.1"
+    return build(PROGRAMS / "libcuda.c", path, *LIBRARY, *options, api=None)
+
+
+@pytest.fixture
+def compiled(libcuda, tmp_path):
+    def compiled(text, *options, name="program", linked=True):
+        options = ("-D_GNU_SOURCE", f"-I{cuda_headers()}", f"-I{PROGRAMS}", *options)
+        text = f'#include "on_double.h"\n{text}'
+        return build(text, tmp_path / name, *options, libcuda if linked else "-DNOT_LINKED", api=None)
+
+    return compiled
+
+
+@pytest.fixture
+def audit(libcuda):
+    def audit(*command, **variables):
+        environment = os.environ | {"LD_LIBRARY_PATH": str(libcuda.parent)} | variables
+        audited = Audited(*command, options=["--no-upload"], env=environment)
+        assert audited.status == 0, audited.done.stderr
+        return audited
+
+    return audit
+
+
+def verdicts(audited, space="device"):
+    """Each block's kind, by its size."""
+    assert audited.gaps == []
+    found = audited.findings(space=space)
+    assert [finding["blocks"] for finding in found] == [1] * len({finding["bytes"] for finding in found})
+    return {finding["bytes"]: finding["kind"] for finding in found}
+
+
+def counts(audited, counter):
+    """A counter of the sites, summed for each call."""
+    sites = audited.report["sites"]
+    return {site["call"]: sum(s[counter] for s in sites if s["call"] == site["call"]) for site in sites}
+
+
+THROUGH_POINTERS = """
+#define CALL(name, form, ...) OK(((__typeof__(form) *)FIND(name, form))(__VA_ARGS__))
+void *driver;
+CUdeviceptr kept;
+STEP void *look_up(const char *name, int version, int flags) {
+    void *function;
+    __typeof__(cuGetProcAddress) *first = dlsym(driver, "cuGetProcAddress");
+    __typeof__(cuGetProcAddress_v2) *second = dlsym(driver, "cuGetProcAddress_v2");
+    if (version < 12000) return OK(first(name, &function, version, flags)), function;
+    /* As the runtime does, it asks for the lookup function through itself. */
+    OK(second("cuGetProcAddress", (void **)&second, version, 0, NULL));
+    return OK(second(name, &function, version, flags, NULL)), function;
+}
+STEP void work(void) {
+    CUcontext context;
+    CUdeviceptr block;
+    CALL(cuDevicePrimaryCtxRetain, cuDevicePrimaryCtxRetain, &context, 0);
+    CALL(cuCtxSetCurrent, cuCtxSetCurrent, context);
+    CALL(cuMemAlloc, cuMemAlloc_v2, &kept, 1001);
+    CALL(cuMemAlloc, cuMemAlloc_v2, &block, 1002);
+    CALL(cuMemAllocAsync, cuMemAllocAsync, &block, 1003, NULL);
+    CALL(cuMemAlloc, cuMemAlloc_v2, &block, 1004);
+    CALL(cuMemFree, cuMemFree_v2, block);
+    CALL(cuMemAllocAsync, cuMemAllocAsync, &block, 1005, NULL);
+    CALL(cuMemFreeAsync, cuMemFreeAsync, block, NULL);
+}
+int main(void) {
+    assert(driver = dlopen("libcuda.so.1", RTLD_NOW | SCOPE));
+    work();
+    scrub_stack();
+}"""
+ITS_VERDICTS = {1001: "reachable", 1002: "definite", 1003: "definite"}
+WAYS = {
+    "linked": ("form", "RTLD_LOCAL"),
+    "dlsym": ("dlsym(driver, #form)", "RTLD_LOCAL"),
+    "dlsym-default": ("dlsym(RTLD_DEFAULT, #form)", "RTLD_GLOBAL"),
+    "dlsym-next": ("dlsym(RTLD_NEXT, #form)", "RTLD_GLOBAL"),
+    "lookup": ("look_up(#name, 11080, 0)", "RTLD_LOCAL"),
+    "lookup-v2": ("look_up(#name, CUDA_VERSION, 0)", "RTLD_LOCAL"),
+    "lookup-per-thread": (
+        "look_up(#name, 12000, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)",
+        "RTLD_LOCAL",
+    ),
+}
+
+
+def by_way(compiled, way):
+    find, scope = WAYS[way]
+    return compiled(
+        THROUGH_POINTERS, f"-DFIND(name, form)={find}", f"-DSCOPE={scope}", linked=way == "linked"
+    )
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_each_way_to_reach_the_driver(compiled, audit, way):
+    audited = audit(by_way(compiled, way))
+    assert verdicts(audited) == ITS_VERDICTS
+    per_thread = way == "lookup-per-thread"
+    assert audited.stdout == "the per-thread stream\n" * 2 * per_thread
+    assert sorted(counts(audited, "allocations").values()) == [2, 3]
+    assert {finding["stack"][0]["function"] for finding in audited.findings()} == {"work"}
+
+
+def test_an_unknown_form_works_and_is_a_gap(compiled, audit):
+    options = ("-DFIND(name, form)=look_up(#name, 99000, 0)", "-DSCOPE=RTLD_LOCAL")
+    audited = audit(compiled(THROUGH_POINTERS, *options, linked=False))
+    assert not audited.report["complete"]
+    assert any("form of a CUDA call" in gap for gap in audited.gaps)
+    assert [finding["bytes"] for finding in audited.findings()] == [1003]
+
+
+@pytest.mark.parametrize("handle", ["RTLD_NEXT", 'dlopen("libcuda.so.1", RTLD_NOW)'])
+def test_a_users_shim_is_still_called_and_counts_once(compiled, audit, handle):
+    shim = f"""
+    CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size) {{
+        printf("shim %zu\\n", size);
+        return ((__typeof__(cuMemAlloc_v2) *)dlsym({handle}, "cuMemAlloc_v2"))(pointer, size);
+    }}"""
+    preloaded = compiled(shim, *LIBRARY, name="libshim.so", linked=False)
+    audited = audit(by_way(compiled, "linked"), LD_PRELOAD=str(preloaded))
+    assert audited.stdout == "shim 1001\nshim 1002\nshim 1004\n"
+    assert verdicts(audited) == ITS_VERDICTS
+    assert sorted(counts(audited, "allocations").values()) == [2, 3]
+
+
+def test_a_library_whose_variables_are_named_like_the_drivers_functions(compiled, audit, tmp_path):
+    loader = """
+    #include <dlfcn.h>
+    int (*cuMemAlloc_v2)(void *, long), (*cuDevicePrimaryCtxRetain)(void *, int), (*cuCtxSetCurrent)(void *);
+    void *kept;
+    int work(void) {
+        void *driver = dlopen("libcuda.so.1", RTLD_NOW), *context;
+        cuMemAlloc_v2 = dlsym(driver, "cuMemAlloc_v2");
+        cuDevicePrimaryCtxRetain = dlsym(driver, "cuDevicePrimaryCtxRetain");
+        cuCtxSetCurrent = dlsym(driver, "cuCtxSetCurrent");
+        if (cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context)) return 1;
+        return cuMemAlloc_v2(&kept, 1001);
+    }"""
+    library = build(loader, tmp_path / "libloader.so", *LIBRARY, api=None)
+    program = compiled("int work(void); int main(void) { return work(); }", library, linked=False)
+    assert verdicts(audit(program)) == {1001: "reachable"}
+
+
+def test_without_a_driver_none_seems_to_be_there(compiled):
+    program = compiled(
+        """
+        int main(void) {
+            assert(!dlsym(RTLD_DEFAULT, "cuMemAlloc_v2"));
+            assert(strstr(dlerror(), "cuMemAlloc_v2") && !dlerror());
+            assert(!dlsym(dlopen(NULL, RTLD_NOW), "cuGetProcAddress_v2") && dlerror());
+            assert(dlsym(RTLD_DEFAULT, "puts") && !dlerror());
+        }""",
+        linked=False,
+    )
+    subprocess.run([program], check=True)
+    audited = Audited(program)
+    assert audited.status == 0, audited.done.stderr
+
+
+def test_spaces_and_sizes(compiled, audit):
+    audited = audit(
+        compiled("""
+        CUdeviceptr pitched, managed;
+        void *pinned;
+        CUstream stream;
+        STEP void make_events(void) {
+            CUevent event;
+            OK(cuEventCreate(&event, 0));
+            OK(cuEventDestroy_v2(event));
+            OK(cuEventCreate(&event, 0));
+        }
+        int main(void) {
+            use_device(0);
+            size_t pitch;
+            OK(cuMemAllocPitch_v2(&pitched, &pitch, 1000, 3, 4));
+            OK(cuMemAllocManaged(&managed, 1001, CU_MEM_ATTACH_GLOBAL));
+            OK(cuMemAllocHost_v2(&pinned, 1002));
+            OK(cuStreamCreate(&stream, 0));
+            make_events();
+            scrub_stack();
+        }""")
+    )
+    assert sorted((f["space"], f["kind"], f["bytes"], f["blocks"]) for f in audited.findings()) == [
+        ("device", "reachable", 3 * 1024, 1),
+        ("handle", "definite", 0, 1),
+        ("handle", "reachable", 0, 1),
+        ("managed", "reachable", 1001, 1),
+        ("pinned", "reachable", 1002, 1),
+    ]
+
+
+def test_a_call_that_fails_changes_nothing(compiled, audit):
+    audited = audit(
+        compiled("""
+        STEP void work(void) {
+            CUdeviceptr block = allocate(1001), untouched = 4096;
+            assert(cuMemFreeHost((void *)block) == CUDA_ERROR_INVALID_VALUE);
+            assert(cuMemFree_v2(block + 8) == CUDA_ERROR_INVALID_VALUE);
+            assert(cuMemAlloc_v2(&untouched, 1ul << 40) == CUDA_ERROR_OUT_OF_MEMORY);
+            block = allocate(1002);
+            assert(cuMemFreeHost((void *)block) == CUDA_ERROR_INVALID_VALUE);
+            OK(cuMemFree_v2(block));
+            assert(cuMemFree_v2(block) == CUDA_ERROR_INVALID_VALUE);
+        }
+        int main(void) {
+            assert(cuMemAlloc_v2(NULL, 1) == CUDA_ERROR_INVALID_CONTEXT);
+            use_device(0);
+            work();
+            scrub_stack();
+        }""")
+    )
+    assert verdicts(audited) == {1001: "definite"}
+    assert [sum(counts(audited, name).values()) for name in ("allocations", "frees")] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("begin", "end"),
+    [
+        ("OK(cuCtxCreate_v4(&context, NULL, 0, 0))", "OK(cuCtxDestroy_v2(context))"),
+        ("use_device(0)", "OK(cuDevicePrimaryCtxReset_v2(0))"),
+        ("use_device(0)", "OK(cuDevicePrimaryCtxRelease_v2(0))"),
+    ],
+    ids=["destroy", "reset", "release"],
+)
+def test_a_contexts_blocks_are_judged_before_it_ends(compiled, audit, begin, end):
+    """The next context gives the same addresses out again, and its frees are not theirs."""
+    audited = audit(
+        compiled(f"""
+        CUcontext context;
+        CUdeviceptr kept;
+        int main(void) {{
+            {begin};
+            kept = allocate(1001);
+            LOSE(1002);
+            HOLD_ON_DEVICE(kept, 1003);
+            {end};
+            kept = 0;
+            use_device(0);
+            OK(cuMemFree_v2(allocate(1004)));
+            LOSE(1005);
+        }}""")
+    )
+    assert verdicts(audited) == {1001: "reachable", 1002: "definite", 1003: "reachable", 1005: "definite"}
+    assert audited.findings(space="handle") == []
+
+
+def test_a_primary_context_lasts_until_its_last_release(compiled, audit):
+    program = compiled("""
+        int main(void) {
+            use_device(0);
+            use_device(0);
+            CUdeviceptr block = allocate(1001);
+            OK(cuDevicePrimaryCtxRelease_v2(0));
+            OK(cuMemFree_v2(block));
+            OK(cuDevicePrimaryCtxRelease_v2(0));
+        }""")
+    audited = audit(program)
+    assert (verdicts(audited), sum(counts(audited, "frees").values())) == ({}, 1)
+
+
+def test_a_pointer_held_only_in_device_memory(compiled, audit):
+    program = compiled("""
+        CUdeviceptr table;
+        int main(void) {
+            use_device(0);
+            table = allocate(1001);
+            HOLD_ON_DEVICE(table + 992, 1002);
+            HOLD_ON_DEVICE(table, 1003);
+            HOLD_ON_DEVICE(table, 1004);
+            HOLD_ON_DEVICE(allocate(1005), 1006);
+            scrub_stack();
+        }""")
+    assert verdicts(audit(program)) == {
+        1001: "reachable",
+        1002: "reachable",
+        1003: "definite",
+        1004: "reachable",
+        1005: "definite",
+        1006: "indirect",
+    }
+
+
+def test_two_devices(compiled, audit):
+    """Each is read through its own context, and the reset of one leaves the other's blocks alone."""
+    program = compiled("""
+        CUdeviceptr tables[2], freed_later;
+        STEP void work_on(int device) {
+            use_device(device);
+            tables[device] = allocate(1001 + 1000 * device);
+            HOLD_ON_DEVICE(tables[device], 1002 + 1000 * device);
+            LOSE(1003 + 1000 * device);
+        }
+        int main(void) {
+            work_on(0);
+            work_on(1);
+            freed_later = allocate(2004);
+            OK(cuDevicePrimaryCtxReset_v2(0));
+            OK(cuMemFree_v2(freed_later));
+            tables[1] = 0;
+        }""")
+    assert verdicts(audit(program)) == {
+        1001: "reachable",
+        1002: "reachable",
+        1003: "definite",
+        2001: "definite",
+        2002: "indirect",
+        2003: "definite",
+    }
+
+
+def test_physical_memory_lasts_until_it_is_released_and_unmapped(compiled, audit):
+    program = compiled("""
+        enum { PAGE = 4096 };
+        CUdeviceptr kept;
+        STEP CUmemGenericAllocationHandle create(int pages) {
+            CUmemGenericAllocationHandle handle;
+            CUmemAllocationProp properties = {.location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+            OK(cuMemCreate(&handle, pages * PAGE, &properties, 0));
+            return handle;
+        }
+        STEP CUdeviceptr reserve(void) {
+            CUdeviceptr range;
+            OK(cuMemAddressReserve(&range, 16 * PAGE, 0, 0, 0));
+            return range;
+        }
+        STEP void map_and_release(CUdeviceptr at, int pages) {
+            CUmemGenericAllocationHandle handle = create(pages);
+            OK(cuMemMap(at, pages * PAGE, 0, handle, 0));
+            OK(cuMemRelease(handle));
+        }
+        STEP void work(void) {
+            map_and_release(kept = reserve(), 1);
+            HOLD_ON_DEVICE(kept, 1001);
+            map_and_release(reserve(), 2);
+            create(3);
+            CUdeviceptr range = reserve();
+            map_and_release(range, 4);
+            map_and_release(range + 4 * PAGE, 5);
+            OK(cuMemUnmap(range, 9 * PAGE));
+            OK(cuMemAddressFree(range, 16 * PAGE));
+        }
+        int main(void) {
+            use_device(0);
+            work();
+            scrub_stack();
+        }""")
+    audited = audit(program)
+    assert verdicts(audited) == {4096: "reachable", 1001: "reachable", 8192: "definite", 12288: "definite"}
+    assert sorted(finding["kind"] for finding in audited.findings(space="handle")) == [
+        "indirect",
+        "reachable",
+    ]

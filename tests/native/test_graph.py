@@ -1,0 +1,190 @@
+"""The mark library's search and marking, on seeded random input, against the slow and obvious way."""
+
+import ctypes
+import random
+import struct
+import sys
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from leakledger.scan.native import INTERIOR, MARGIN, Graph
+from leakledger.scan.spans import ROOT, Source, spans
+
+ADDRESS_MASK = (1 << 47) - 1
+LOW_ADDRESSES = 1 << 40
+MEMORY = 0x7FFC00000000  # where the searched bytes are said to lie
+DEEP = 4096  # further into a chunk than this, a pointer is an interior one
+TAG_BITS = 7
+NO_CHUNKS = []
+
+
+def graph_of(layers, extra=0, *, python=False):
+    arrays = [tuple(np.array(layer, np.uint64).reshape(-1, 2).T) for layer in layers]
+    return Graph(arrays, 1 + sum(map(len, layers)) + extra, python)
+
+
+def reached(graph, seeds, *, interior):
+    marks = graph.no_marks()
+    graph.mark(marks, seeds, 1, interior=interior)
+    return set(np.flatnonzero(marks).tolist())
+
+
+def random_layer(rng, gaps, sizes):
+    """Runs of neighbours, low and high, that cross the boundaries of the library's regions."""
+    layer = []
+    for boundary in 1 << 26, 0x55AA << 32, 0x7F00_0400_0000:
+        address = boundary - 16 * rng.randrange(400)
+        for _ in range(15):
+            layer.append((address, address + rng.choice(sizes)))
+            address = max(layer[-1][1], address + 16) + rng.choice(gaps)
+    return layer
+
+
+def random_memory(rng, layers, size):
+    memory = bytearray()
+    while len(memory) < size:
+        start, end = rng.choice(rng.choice(layers))
+        pointer = rng.choice([start, start, end, rng.randint(start, end)]) + rng.choice(
+            [0, 0, 0, 0, -9, -8, -1, 1, 7, 8]
+        )
+        tag = rng.choice([0, 0, 0, rng.getrandbits(17) << 47])
+        memory += rng.choice([bytes, rng.randbytes])(rng.randrange(24))
+        if rng.random() < 0.6:
+            memory += bytes(-len(memory) % 8)
+        memory += struct.pack("Q", pointer | tag)
+    return bytes(memory[:size])
+
+
+def pointers_in(data, source):
+    """Each possible pointer, and whether it counts only at the very start of something."""
+    for offset in range(len(data) - 7):
+        (value,) = struct.unpack_from("Q", data, offset)
+        if offset % 8 == 0:
+            yield value & ADDRESS_MASK, value > ADDRESS_MASK or source == Source.DRIVER
+        elif value <= ADDRESS_MASK and source != Source.DRIVER:
+            yield value, value < LOW_ADDRESSES
+
+
+def targets(address, exact, source, layers):
+    """Each node that a pointer keeps, and whether only by its interior."""
+    for node, (start, end) in enumerate(layers[0], 1):
+        low, high = (start, end - 9) if source == Source.ALLOCATOR else (start - 8, end)
+        if address == start or (not exact and low <= address <= high):
+            yield node, address > start + DEEP
+    first = 1 + len(layers[0])
+    for layer in layers[1:] if source != Source.DRIVER else ():
+        holders = [
+            (node, *block)
+            for node, block in enumerate(layer, first)
+            if block[0] <= address <= max(block[1], block[0] + TAG_BITS)
+        ]
+        for node, start, end in holders[-1:]:
+            if (address == start or not exact) and not (source == Source.LENT and start == end):
+                yield node, address != start
+        first += len(layer)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_search_finds_what_a_look_at_every_byte_finds(seed):
+    rng = random.Random(seed)
+    layers = [
+        random_layer(rng, gaps=[8, 8, 40, 3000], sizes=[24, 40, 200, 5000]),
+        random_layer(rng, gaps=[0, 0, 16, 512], sizes=[16, 256, 4096]),
+        random_layer(rng, gaps=[0, 64], sizes=[0]),
+    ]
+    memory = random_memory(rng, layers, 16384)
+    cuts = sorted({0, len(memory), *(8 * rng.randrange(len(memory) // 8) for _ in range(150))})
+    first = 1 + sum(map(len, layers))
+    searched = [(a, b, node, rng.choice(list(Source))) for node, (a, b) in enumerate(pairwise(cuts), first)]
+    starts, ends, nodes, sources = np.array(searched, np.uint64).T
+    graph = graph_of(layers, len(searched))
+
+    padded = bytes(MARGIN) + memory + bytes(MARGIN)
+    windows = sorted({0, len(memory), *(8 * rng.randrange(len(memory) // 8) for _ in range(60))})
+    for start, end in pairwise(windows):
+        buffer = np.frombuffer(padded[start : end + 2 * MARGIN], np.uint8).copy()
+        graph.search(
+            buffer, MEMORY + start, end - start, spans(MEMORY + starts, MEMORY + ends, nodes, sources)
+        )
+
+    edges = 0
+    for start, end, node, source in searched:
+        found = {t for each in pointers_in(memory[start:end], source) for t in targets(*each, source, layers)}
+        assert reached(graph, [node], interior=True) == {node, *(to for to, _ in found)}
+        assert reached(graph, [node], interior=False) == {node, *(to for to, inner in found if not inner)}
+        edges += len(found)
+    assert edges > 300
+
+
+@pytest.mark.parametrize("python", [True, False])
+def test_this_interpreters_own_ints(python):
+    rng = random.Random(0)
+    blocks = [(start, start + 4096) for start in sorted(rng.sample(range(1 << 33, 1 << 47, 1 << 13), 100))]
+    held = [start + (node % 3 == 0) for node, (start, _) in enumerate(blocks[:60], 1)]
+    data = b"".join(ctypes.string_at(id(each), sys.getsizeof(each)) for each in held)
+    graph = graph_of([NO_CHUNKS, blocks], python=python)
+    graph.search_bytes(data, spans([0], [len(data)]))
+    nodes = range(1, 61) if python else []
+    assert reached(graph, [ROOT], interior=True) == {ROOT, *nodes}
+    assert reached(graph, [ROOT], interior=False) == {ROOT, *(node for node in nodes if node % 3)}
+
+
+def random_graph(rng):
+    count = rng.randrange(2, 60)
+    edges = [
+        (rng.randrange(count), rng.randrange(count), rng.random() < 0.3)
+        for _ in range(rng.randrange(1, 2 * count))
+    ]
+    graph = graph_of([NO_CHUNKS], count - 1)
+    graph.link([edge[0] for edge in edges], [to | INTERIOR * inner for _, to, inner in edges])
+    return graph, edges
+
+
+def closure(edges, seeds, *, interior=True, barred=()):
+    found = set(seeds)
+    while (
+        more := {b for a, b, inner in edges if a in found and (interior or not inner)} - found - set(barred)
+    ):
+        found |= more
+    return found
+
+
+@pytest.mark.parametrize("interior", [False, True])
+def test_marking_reaches_everything_and_keeps_earlier_marks(interior):
+    rng = random.Random(interior)
+    for _ in range(60):
+        graph, edges = random_graph(rng)
+        *earlier, one, other = rng.sample(range(graph.node_count), max(2, graph.node_count // 5))
+        marks = graph.no_marks()
+        marks[earlier] = 1
+        graph.mark(marks, [one, other], 2, interior=interior)
+        found = closure(edges, [one, other], interior=interior, barred=earlier)
+        assert marks.tolist() == [1 if n in earlier else 2 * (n in found) for n in range(graph.node_count)]
+
+
+def test_leaders_are_the_first_of_each_cycle_that_nothing_leads_to():
+    rng = random.Random(0)
+    for _ in range(60):
+        graph, edges = random_graph(rng)
+        held = closure(edges, [ROOT])
+        lost = [node for node in rng.sample(range(graph.node_count), graph.node_count) if node not in held]
+        marks = graph.no_marks()
+        marks[list(held)] = 1
+        graph.find_leaders(marks, lost, 2, 3)
+        leads = {node: closure(edges, [node]) for node in lost}
+        for node in lost:
+            above = [other for other in lost if node in leads[other]]
+            leader = above[0] == node and set(above) <= leads[node]
+            assert marks[node] == (2 if leader else 3), (edges, node)
+        assert set(np.flatnonzero(marks == 1).tolist()) == held
+
+
+def test_a_long_list_needs_no_deep_stack():
+    count = 1_000_000
+    graph = graph_of([NO_CHUNKS], count)
+    graph.link(np.arange(count), np.arange(count) + 1)
+    marks = graph.no_marks()
+    graph.mark(marks, [ROOT], 1, interior=False)
+    assert marks.all()

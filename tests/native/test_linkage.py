@@ -1,0 +1,39 @@
+"""What the libraries bring into a process, and what they need from it."""
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from leakledger import libraries
+from support.headers import Headers
+from support.hook_tables import hook_table
+
+# Before glibc 2.34, libdl and libpthread were files of their own.
+GLIBC = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0"}
+FROM_LIBC = {
+    *("__libc_start_main", "exit", "_exit", "_Exit", "quick_exit"),
+    *("dlsym", "dlclose", "free", "realloc", "makecontext", "sigaltstack"),
+    *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
+    *("popen", "posix_spawn", "posix_spawnp", "system"),
+}
+
+
+def exports(path):
+    with path.open("rb") as file:
+        symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
+        return {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
+
+
+@pytest.mark.parametrize("path", [libraries.PRELOADED, libraries.MARK], ids=lambda path: path.name)
+def test_needs_only_libc_and_no_executable_stack(path):
+    with path.open("rb") as file:
+        elf = ELFFile(file)
+        assert {tag.needed for tag in elf.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")} <= GLIBC
+        assert [segment["p_flags"] & 1 for segment in elf.iter_segments("PT_GNU_STACK")] == [0]
+
+
+def test_the_preloaded_library_exports_only_what_it_intercepts():
+    assert exports(libraries.PRELOADED) == FROM_LIBC | {row.name for row in hook_table("cuda_hooks")}
+
+
+def test_the_mark_library_exports_its_header():
+    assert exports(libraries.MARK) == set(Headers("mark/mark.h").functions)

@@ -1,0 +1,135 @@
+"""The library declares the little of OpenCL that it needs. This holds that against Khronos' headers."""
+
+import re
+
+import pytest
+
+from support.headers import NATIVE, Headers
+from support.hook_tables import argument_words, hook_table, misfits
+from support.vendors import opencl_headers
+
+OBJECT = r"cl_(context|command_queue|mem|sampler|program|kernel|event)"
+# For each role, a pattern for the parameter's type and name, or one for each handler.
+ROLES = {
+    "subject": {
+        "handle_callback": r"cl_(event|program) \w+",
+        "handle_kernels": r"cl_kernel \* \w+",
+        "handle_release": rf"{OBJECT} \w+|void \* ptr",
+        "handle_retain": rf"{OBJECT} \w+",
+        "handle_svm_free": r"void \* svm_pointer",
+        "handle_unmap": r"void \* mapped_ptr",
+    },
+    "size": r"size_t size",
+    "parent": r"cl_(mem|program) \w+|void \* host_ptr",
+    "context": r"cl_context \w+",
+    "event": r"cl_event \* event",
+    "callback": r"void \(\*\)\(.*, void \*user_data\) pfn_\w+",
+    "user_data": r"void \* user_data",
+    "details": {
+        "handle_buffer": r"cl_mem_flags flags",
+        "handle_enqueued_free": r"void \*\[\] svm_pointers",
+        "handle_kernels": r"cl_uint \* num_kernels_ret",
+        "opencl_handle_lookup": r"const char \* func_name",
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def opencl():
+    return Headers(
+        "CL/cl_icd.h", options=[f"-I{opencl_headers('cl_icd.h')}", "-DCL_TARGET_OPENCL_VERSION=300"]
+    )
+
+
+@pytest.fixture(scope="module")
+def slots(opencl):
+    """Each function's place in the dispatch table."""
+    names = opencl.structs["_cl_icd_dispatch"]
+    places = opencl.values(f"offsetof(cl_icd_dispatch, {name}) / sizeof(void *)" for name in names)
+    return dict(zip(names, places.values(), strict=True))
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return hook_table("opencl_hooks")
+
+
+def ours(prefix):
+    names = re.findall(rf"^ +({prefix}\w+) =", (NATIVE / "backend/opencl_icd.h").read_text(), re.MULTILINE)
+    assert names
+    values = Headers("backend/opencl_icd.h").values(names)
+    return {name.removeprefix(prefix): value for name, value in values.items()}
+
+
+def test_constants(opencl):
+    assert opencl.untrue([f"CL_{name} == {value}" for name, value in ours("OPENCL_").items()]) == []
+
+
+def test_slots_of_our_own_calls(slots):
+    assert ours("SLOT_").items() <= slots.items()
+
+
+def test_slots_of_hooks(rows, slots):
+    assert len({row.name for row in rows}) == len(rows)
+    assert {row.name: row.slot for row in rows} == {row.name: slots.get(row.name, 0) for row in rows}
+
+
+def test_the_table_of_each_version_ends_with_that_versions_last_function(slots):
+    last = {
+        "1.0": "clGetGLContextInfoKHR",
+        "1.1": "clEnqueueCopyBufferRect",
+        "1.2": "clCreateFromGLTexture",
+        "2.0": "clGetKernelSubGroupInfoKHR",
+        "2.1": "clSetDefaultDeviceCommandQueue",
+        "2.2": "clSetProgramSpecializationConstant",
+        "3.0": "clSetContextDestructorCallback",
+    }
+    sizes = re.findall(r'\{"OpenCL ([\d.]+)", (\d+)\}', (NATIVE / "backend/opencl_icd.c").read_text())
+    assert {version: int(size) for version, size in sizes} == {v: slots[name] + 1 for v, name in last.items()}
+
+
+def test_argument_counts(opencl, rows):
+    assert {row.name: row.words for row in rows} == argument_words(opencl, [row.name for row in rows])
+
+
+def test_each_role_is_a_fitting_parameter(opencl, rows):
+    assert misfits(opencl, rows, ROLES) == []
+
+
+def test_no_event_or_callback_is_overlooked(opencl, rows):
+    for row in rows:
+        parameters = opencl.functions[row.name].parameters
+        events = [n for n, each in enumerate(parameters, 1) if each.type == "cl_event *"]
+        callbacks = [n for n, each in enumerate(parameters, 1) if each.name.startswith("pfn_")]
+        assert ([row.event], [row.callback]) == (events or [0], callbacks or [0]), row.name
+        if row.handle == "handle_callback":
+            assert parameters[row.callback - 1].type.count(",") + 1 == row.callback_words, row.name
+
+
+def test_each_handler_reads_the_right_kind_of_result(opencl, rows):
+    results = {
+        "handle_buffer": "cl_mem",
+        "handle_clone": "cl_kernel",
+        "handle_create": OBJECT,
+        "handle_map": r"void \*",
+        "handle_memory": "cl_mem",
+        "handle_pointer": r"void \*",
+        "handle_svm_free": "void",
+        "opencl_handle_lookup": r"void \*",
+    }
+    for row in rows:
+        assert re.fullmatch(results.get(row.handle, "cl_int"), opencl.functions[row.name].result), row.name
+
+
+def test_everything_in_the_table_that_gives_or_counts_an_object_is_hooked(opencl, rows, slots):
+    """Direct3D's functions have places in the table, but no prototypes on Linux."""
+
+    def gives(name):
+        result, parameters = opencl.functions[name]
+        counts = name.startswith(("clRetain", "clRelease")) and re.fullmatch(OBJECT, parameters[0].type)
+        written = any(re.fullmatch(rf"{OBJECT} \*", each.type) for each in parameters)
+        return counts or written or re.fullmatch(rf"{OBJECT}|void \*", result)
+
+    wanted = set(filter(gives, slots.keys() & opencl.functions.keys()))
+    assert {"clCreateBuffer", "clEnqueueTask", "clReleaseEvent", "clSVMAlloc"} <= wanted
+    assert wanted - {row.name for row in rows} == set()
