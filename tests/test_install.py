@@ -1,0 +1,142 @@
+"""LeakLedger as a user gets it: installed outside the checkout, from a wheel or from a git URL."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import venv
+import zipfile
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+from support.programs import build
+from support.service import serving
+from support.tools import ROOT, need
+
+MIB = 1 << 20
+PACKAGES = {
+    "leakledger": "agents/leakledger",
+    "leakledger_core": "core/leakledger_core",
+    "leakledger_service": "service/leakledger_service",
+    "leakledger_migrations": "migrations",
+}
+LIBRARIES = {"leakledger/lib/libleakledger.so", "leakledger/lib/libleakledger-mark.so"}
+LITTER = [".venv/lib/a.py", ".scratch/a.c", ".whl/a.whl", ".demo/token", "agents/leakledger/lib/old.so"]
+
+
+def link_dependencies(requirements, folder):
+    """Links what the requirements need, and nothing else, from this environment. Nothing is downloaded."""
+    folder.mkdir(exist_ok=True)
+    for requirement in map(Requirement, requirements):
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            continue
+        installed = distribution(requirement.name)
+        for name in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+            if not (folder / name).exists():
+                (folder / name).symlink_to(installed.locate_file(name))
+        link_dependencies(installed.requires or [], folder)
+
+
+def install(source, folder, builder):
+    """A new environment that has only the declared dependencies. Returns its command."""
+    venv.create(folder, symlinks=True)
+    link_dependencies(distribution("leakledger").requires, next(folder.glob("lib/*/site-packages")))
+    pip = [sys.executable, "-m", "pip", "--quiet", "--python", folder / "bin" / "python"]
+    options = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
+    subprocess.run([*pip, "install", *options, source], env=os.environ | {"PYTHONPATH": builder}, check=True)
+    return folder / "bin" / "leakledger"
+
+
+@pytest.fixture(scope="module")
+def builder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("builder")
+    link_dependencies(["hatchling"], folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A copy of the work tree, so that what is not committed yet is tested too."""
+    copy = tmp_path_factory.mktemp("source") / "checkout"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.so"))
+    shutil.copy(ROOT / ".gitignore", copy)
+    for name in LITTER:
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).touch()
+    return copy
+
+
+@pytest.fixture(scope="module")
+def built(checkout, tmp_path_factory):
+    """Given no other option, `build` makes the wheel from the sdist."""
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, checkout], check=True
+    )
+    (sdist,), (wheel,) = folder.glob("*.tar.gz"), folder.glob("*.whl")
+    return sdist, wheel
+
+
+def test_the_sdist_holds_only_sources(built):
+    with tarfile.open(built[0]) as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {"agents/native/hook/entry.S", "examples/leaky.c", "Makefile", "constraints.txt"} <= names
+    assert [name for name in names if name in LITTER or name.endswith((".so", ".whl", ".pyc"))] == []
+
+
+def test_the_wheel_holds_each_package_whole_and_nothing_else(built, checkout):
+    with zipfile.ZipFile(built[1]) as wheel:
+        names = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    sources = {
+        f"{package}/{path.relative_to(checkout / folder)}"
+        for package, folder in PACKAGES.items()
+        for path in (checkout / folder).rglob("*")
+        if path.is_file() and path.suffix != ".so"
+    }
+    assert names == sources | LIBRARIES
+    assert built[1].name.endswith("-py3-none-linux_x86_64.whl")
+
+
+def check_run_and_serve(command, folder, home):
+    program = build(ROOT / "examples" / "leaky.c", folder / "leaky")
+    preloaded = 'realpath "$LD_PRELOAD" > preloaded && exec "$0"'
+    done = subprocess.run(
+        [command, "run", "--json", "report.json", "--", "sh", "-c", preloaded, program],
+        cwd=folder,
+        env=os.environ | {"LEAKLEDGER_HOME": str(home)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stdout) == (0, "batch 1: 1\nbatch 2: 2\nbatch 3: 3\n"), done.stderr
+    assert Path((folder / "preloaded").read_text().strip()).is_relative_to(command.parents[1])
+    report = json.loads((folder / "report.json").read_text())
+    assert report["gaps"] == []
+    assert [(f["kind"], f["blocks"], f["stack"][0]["function"]) for f in report["findings"]] == [
+        ("definite", 3, "process_batch"),
+        ("reachable", 1, "main"),
+    ]
+    with serving(home, command=command) as service:
+        assert service.get(f"runs/{report['run']['id']}/report") == report
+        (row,) = service.get("losses", space="device")["items"]
+    assert (row["library"], row["definite"]) == ("application", {"bytes": 3 * MIB, "blocks": 3})
+
+
+@pytest.mark.parametrize("state", ["state", "my state"])
+def test_from_a_wheel_into_a_path_with_a_space(built, builder, tmp_path, state):
+    """LD_PRELOAD cannot quote a space."""
+    check_run_and_serve(install(built[1], tmp_path / "my tools", builder), tmp_path, tmp_path / state)
+
+
+def test_from_a_git_url(checkout, builder, tmp_path):
+    git = [need("git"), "--git-dir", tmp_path / "repository.git", "--work-tree", checkout]
+    settings = {"GIT_CONFIG_GLOBAL": os.devnull, "EMAIL": "test@example.com"}
+    settings |= {"GIT_AUTHOR_NAME": "Test", "GIT_COMMITTER_NAME": "Test"}
+    for step in ["init", "-q"], ["add", "-A"], ["commit", "-qm", "Everything"]:
+        subprocess.run([*git, *step], env=os.environ | settings, cwd=checkout, check=True)
+    command = install(f"git+{(tmp_path / 'repository.git').as_uri()}", tmp_path / "tools", builder)
+    check_run_and_serve(command, tmp_path, tmp_path / "state")
