@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -17,6 +18,12 @@
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELEASE)
+
+/* Defines an exported function that jumps to `entry` with the address of `data` in r11. */
+#define EXPORT_STUB(name, data, entry)                                                                       \
+    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"                 \
+            ".cfi_startproc\nendbr64\nlea " #data "(%rip), %r11\njmp " #entry "\n.cfi_endproc\n"             \
+            ".size " #name ", . - " #name "\n.popsection")
 
 enum { PAGE = 4096 };
 #define MILLISECOND UINT64_C(1000000)
@@ -38,6 +45,18 @@ static inline uint64_t now(void) {
     return (uint64_t)time.tv_sec * 1000 * MILLISECOND + (uint64_t)time.tv_nsec;
 }
 
+static inline struct timespec as_timespec(uint64_t nanoseconds) {
+    return (struct timespec){(time_t)(nanoseconds / (1000 * MILLISECOND)),
+                             (long)(nanoseconds % (1000 * MILLISECOND))};
+}
+
+/* For pthread's timed locks. */
+static inline struct timespec deadline_in(uint64_t nanoseconds) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return as_timespec((uint64_t)time.tv_sec * 1000 * MILLISECOND + (uint64_t)time.tv_nsec + nanoseconds);
+}
+
 static inline uint64_t mix(uint64_t value) {
     value *= UINT64_C(0x9e3779b97f4a7c15);
     return value ^ (value >> 29);
@@ -48,6 +67,12 @@ static inline void *map_pages(size_t bytes) {
     void *pages =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
+}
+
+/* Growing a file past the size limit raises SIGXFSZ. */
+static inline bool may_grow_to(uint64_t bytes) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
 }
 
 /* Unlike nanosleep, not a cancellation point. */

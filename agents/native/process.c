@@ -59,8 +59,7 @@ bool under_valgrind(void) {
 }
 
 void pause_for(uint64_t nanoseconds) {
-    struct timespec time = {(time_t)(nanoseconds / (1000 * MILLISECOND)),
-                            (long)(nanoseconds % (1000 * MILLISECOND))};
+    const struct timespec time = as_timespec(nanoseconds);
     syscall(SYS_nanosleep, &time, NULL);
 }
 

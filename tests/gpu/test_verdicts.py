@@ -15,7 +15,9 @@ from support.tools import ROOT
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("options", [[], ["-O2"], ["-cudart", "shared"], ["--default-stream", "per-thread"]], ids=str)
+@pytest.mark.parametrize(
+    "options", [[], ["-O2"], ["-cudart", "shared"], ["--default-stream", "per-thread"]], ids=str
+)
 def test_cuda_example(tmp_path, options):
     source = ROOT / "examples" / "leaky.cu"
     check_example(Audited(build(source, tmp_path / "leaky", *options, api="cuda")), source)
@@ -95,7 +97,9 @@ def test_scanning_a_job_that_captures_allocates_and_frees(tmp_path):
     assert all(scan in ([], [4000]) for scan in scans)
 
 
-@pytest.mark.parametrize("body", ["for (;;) __nanosleep(1000);", "*(volatile int *)8 = 1;"], ids=["endless", "faulting"])
+@pytest.mark.parametrize(
+    "body", ["for (;;) __nanosleep(1000);", "*(volatile int *)8 = 1;"], ids=["endless", "faulting"]
+)
 def test_a_device_that_cannot_be_read_proves_nothing(tmp_path, body):
     source = f"""
     __global__ void kernel() {{ {body} }}

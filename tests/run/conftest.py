@@ -18,4 +18,6 @@ def overwritten(tmp_path_factory):
 @pytest.fixture
 def program(tmp_path):
     """Builds C text that may use gpu.h."""
-    return lambda text, *options, name="program": build(f'#include "gpu.h"\n{text}', tmp_path / name, *options)
+    return lambda text, *options, name="program": build(
+        f'#include "gpu.h"\n{text}', tmp_path / name, *options
+    )

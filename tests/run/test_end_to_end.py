@@ -36,7 +36,9 @@ def test_gate(overwritten, tmp_path):
     assert status("sh", "-c", '"$0"; exit 7', overwritten) == 7
     assert status("true") == 24
     (tmp_path / "known.supp").write_text("{\n known\n Memcheck:Leak\n fun:clCreateBuffer\n fun:main\n}\n")
-    hidden = Audited(overwritten, options=["--fail-on", "definite", "--suppressions", tmp_path / "known.supp"])
+    hidden = Audited(
+        overwritten, options=["--fail-on", "definite", "--suppressions", tmp_path / "known.supp"]
+    )
     assert hidden.status == 0
     assert [(f["suppressed"], f["bytes"]) for f in hidden.findings("definite")] == [("known", 4000)]
     assert hidden.report["totals"]["device"]["definite"] == {"bytes": 4000, "blocks": 1}
@@ -49,7 +51,11 @@ def test_a_run_made_while_the_service_was_down_shows_the_same_report(leaky, home
         assert [run["id"] for run in service.get("runs")["items"]] == [audited.report["run"]["id"]]
         assert service.get(f"runs/{audited.report['run']['id']}/report") == audited.report
         (row,) = service.get("losses", label="team=vision", space="device")["items"]
-    assert (row["library"], row["definite"], row["runs"]) == ("application", {"bytes": 3 * MIB, "blocks": 3}, 1)
+    assert (row["library"], row["definite"], row["runs"]) == (
+        "application",
+        {"bytes": 3 * MIB, "blocks": 3},
+        1,
+    )
 
 
 def test_posts_to_a_named_service(overwritten, tmp_path):
@@ -87,7 +93,9 @@ def test_valgrind_adds_host_losses_and_errors(program):
     assert (audited.status, audited.stdout) == (5, "done\n")
     (host,) = [f for f in audited.findings(*LOST, space="host") if f["responsible"] == "application"]
     assert (host["bytes"], host["stack"][0]["function"]) == (1234, "lose_host")
-    assert [(f["kind"], f["reason"], f["bytes"]) for f in audited.findings(space="device")] == [("possible", "unfreed", 4000)]
+    assert [(f["kind"], f["reason"], f["bytes"]) for f in audited.findings(space="device")] == [
+        ("possible", "unfreed", 4000)
+    ]
     ours = [f for f in audited.report["faults"] if f["responsible"] == "application"]
     assert [(f["kind"], f["stack"][0]["function"]) for f in ours] == [("invalid-access", "lose_host")]
     assert "libleakledger" not in json.dumps(audited.report)

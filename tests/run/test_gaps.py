@@ -34,7 +34,9 @@ def test_static_program(tmp_path):
 def test_32_bit_program(tmp_path):
     source = 'void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(3)); }'
     (tmp_path / "old.c").write_text(source)
-    subprocess.run([need("cc"), "-m32", "-nostdlib", "-static", tmp_path / "old.c", "-o", tmp_path / "old"], check=True)
+    subprocess.run(
+        [need("cc"), "-m32", "-nostdlib", "-static", tmp_path / "old.c", "-o", tmp_path / "old"], check=True
+    )
 
     assert is_32_bit(tmp_path / "old")
     assert program_gaps(str(tmp_path / "old")) == ["old is a 32-bit program, which cannot be audited."]
@@ -49,7 +51,9 @@ def test_ended_without_a_scan(program, ending):
 
 
 def test_a_child_that_outlives_the_command(program):
-    source = LOSE + """
+    source = (
+        LOSE
+        + """
     int main(void) {
         int ready[2];
         CHECK(pipe(ready));
@@ -60,13 +64,36 @@ def test_a_child_that_outlives_the_command(program):
         CHECK(write(ready[1], "", 1) != 1);
         sleep(6);
     }"""
+    )
     assert "was still running" in only_gap(Audited(program(source)))
 
 
-def test_a_child_with_a_cleared_environment(program, overwritten):
-    slow = program("int main(void) { start(); sleep(3); }", name="slow")
-    audited = Audited("sh", "-c", '"$0"; env -u LD_PRELOAD "$1"', overwritten, slow)
-    assert audited.gaps == ["slow used a GPU without the auditing library; was LD_PRELOAD cleared?"]
+@pytest.mark.parametrize("clearing", ["env -i", "env -u LEAKLEDGER_RUN", "LD_PRELOAD="])
+def test_a_child_with_a_cleared_environment(overwritten, clearing):
+    audited = Audited(
+        "sh", "-c", f'"$0"; {clearing} ./overwritten; {clearing} true', overwritten, cwd=overwritten.parent
+    )
+    assert audited.gaps == [
+        "overwritten was started without LD_PRELOAD or LEAKLEDGER_RUN, so it was not audited."
+    ]
+
+
+def test_a_child_that_may_yet_use_a_gpu(overwritten):
+    audited = Audited("sh", "-c", '"$0"; sleep 5 >&- 2>&- &', overwritten)
+    assert audited.gaps == ["sleep was still running, so what it does from now on is not audited."]
+
+
+def test_arguments_of_a_pending_native_kernel(program):
+    source = """
+    cl_event gate;
+    static void release(void *arguments) { FREE(*(block *)arguments); }
+    STEP void enqueue(void) {
+        block it;
+        ALLOCATE(it);
+        CHECK(clEnqueueNativeKernel(queue, release, &it, sizeof it, 0, NULL, NULL, 1, &gate, NULL));
+    }
+    int main(void) { start(); gate = clCreateUserEvent(context, NULL); enqueue(); }"""
+    assert unfreed(Audited(program(source))) == [("possible", "unfreed")]
 
 
 def test_a_runtime_that_is_not_intercepted(overwritten, tmp_path):
@@ -144,7 +171,9 @@ def test_an_allocator_within_the_executable(program):
 
 
 def test_a_thread_in_a_long_write_is_not_stopped(program):
-    source = LOSE + """
+    source = (
+        LOSE
+        + """
     int ends[2];
     static void *fill(void *unused) {
         static char data[1 << 20];
@@ -158,6 +187,7 @@ def test_a_thread_in_a_long_write_is_not_stopped(program):
         CHECK(pipe(ends) || pthread_create(&thread, NULL, fill, NULL));
         usleep(200000);
     }"""
+    )
     audited = Audited(program(source))
     assert audited.status == 0
     assert "in the middle of a write" in only_gap(audited)

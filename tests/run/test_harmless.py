@@ -41,7 +41,12 @@ def test_environment_gains_only_our_variables():
     given = {"PATH": os.environ["PATH"], "LEAKLEDGER_HOME": os.environ["LEAKLEDGER_HOME"], "ODD": "a=b\n c"}
     seen = dict(entry.split("=", 1) for entry in Audited("env", "-0", env=given).stdout.split("\0") if entry)
     assert seen.items() >= given.items()
-    assert seen.keys() - given.keys() == {"LD_PRELOAD", "ASAN_OPTIONS", "LEAKLEDGER_RUN", "LEAKLEDGER_PATIENCE_MS"}
+    assert seen.keys() - given.keys() == {
+        "LD_PRELOAD",
+        "ASAN_OPTIONS",
+        "LEAKLEDGER_RUN",
+        "LEAKLEDGER_PATIENCE_MS",
+    }
 
 
 def test_signal_dispositions_and_mask():
@@ -105,7 +110,9 @@ def test_stdout_closes_when_the_workload_closes_it():
 
 
 def test_closed_stderr_and_unwritable_state(overwritten):
-    closed = subprocess.run(["sh", "-c", '"$0" run -- "$1" 2>&-', LEAKLEDGER, overwritten], capture_output=True)
+    closed = subprocess.run(
+        ["sh", "-c", '"$0" run -- "$1" 2>&-', LEAKLEDGER, overwritten], capture_output=True
+    )
     assert (closed.returncode, closed.stdout) == (0, b"")
     audited = Audited(overwritten, env=os.environ | {"LEAKLEDGER_HOME": "/proc/nowhere"})
     assert (audited.status, audited.blocks("definite")) == (0, 1)
@@ -175,7 +182,11 @@ def test_threads_fork_and_exec_together(program):
         for (int i = 0; i < 16; i++) pthread_join(threads[i], NULL);
     }"""
     audited = both(str(program(source)))
-    assert (audited.gaps, audited.blocks("reachable", space="device"), audited.blocks(space="device")) == ([], 16, 16)
+    assert (audited.gaps, audited.blocks("reachable", space="device"), audited.blocks(space="device")) == (
+        [],
+        16,
+        16,
+    )
     sites = [site for site in audited.report["sites"] if site["space"] == "device"]
     assert sorted((site["allocations"], site["frees"]) for site in sites) == [(16, 0), (80000, 80000)]
 
@@ -237,7 +248,72 @@ def test_a_stuck_auditor_delays_the_workload_only_for_a_while(program):
 
 
 def test_a_workload_built_with_a_sanitizer(program):
+    """LeakSanitizer must not find leaks of our making."""
     need_library("libasan.so")
-    source = 'block kept; int main(void) { start(); ALLOCATE(kept); puts("done"); }'
-    audited = both(str(program(source, "-fsanitize=address")), env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
-    assert (audited.blocks(space="device"), audited.blocks("definite")) == (1, 0)
+    source = "int main(void) { start(); block it; ALLOCATE(it); FREE(it); clReleaseCommandQueue(queue); clReleaseContext(context); }"
+    assert both(str(program(source, "-fsanitize=address"))).findings() == []
+
+
+def test_a_pending_dlerror_survives_the_first_realloc(tmp_path):
+    source = """
+    #include <dlfcn.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    int main(void) { void *p = malloc(8); dlopen("libnope.so", RTLD_NOW); free(realloc(p, 64)); puts(dlerror()); }"""
+    assert "libnope.so" in both(str(build(source, tmp_path / "program", api=None))).stdout
+
+
+def test_fork_while_a_librarys_fork_handler_waits_for_a_thread_in_our_code(program, tmp_path):
+    library = """
+    #include <pthread.h>
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    void lock(void) { pthread_mutex_lock(&mutex); }
+    void unlock(void) { pthread_mutex_unlock(&mutex); }
+    __attribute__((constructor)) static void start(void) { pthread_atfork(lock, unlock, unlock); }"""
+    source = """
+    void lock(void), unlock(void);
+    static void *work(void *unused) { lock(); usleep(300000); block it; ALLOCATE(it); FREE(it); unlock(); return unused; }
+    int main(void) {
+        start();
+        alarm(30);
+        pthread_t thread;
+        pthread_create(&thread, NULL, work, NULL);
+        usleep(50000);
+        if (fork() == 0) _exit(0);
+        return pthread_join(thread, NULL);
+    }"""
+    assert (
+        both(
+            str(program(source, build(library, tmp_path / "liblock.so", "-shared", "-fPIC", api=None)))
+        ).status
+        == 0
+    )
+
+
+def test_a_watchdog_does_not_see_the_scan(program):
+    source = """
+    #include <sys/time.h>
+    char *ballast;
+    static void *watch(void *unused) { usleep(400000); abort(); }
+    STEP void lose(void) { block it; ALLOCATE(it); }
+    int main(void) {
+        start();
+        lose();
+        memset(ballast = malloc(3ul << 30), 1, 3ul << 30);
+        getchar();
+        pthread_t thread;
+        pthread_create(&thread, NULL, watch, NULL);
+        ualarm(400000, 0);
+    }"""
+    with Running(program(source)) as run:
+        run.wait_for_auditor()
+        assert run.finish() == 0
+        assert run.report()["totals"]["device"]["definite"]["blocks"] == 1
+
+
+def test_a_shells_ignored_sigpipe_stays_ignored():
+    def ignored(prefix):
+        script = f"trap '' PIPE; {prefix} grep SigIgn /proc/self/status; true"
+        return subprocess.run(["sh", "-c", script, LEAKLEDGER], capture_output=True).stdout
+
+    assert ignored('"$0" run --') == ignored("")

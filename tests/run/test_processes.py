@@ -25,11 +25,21 @@ def test_a_driver_written_in_cpp(overwritten, tmp_path):
     (library,) = Path("/usr/lib").glob("**/liboclgrind-rt-icd.so")
     (tmp_path / "oclgrind.icd").write_text(str(library))
     audited = Audited(overwritten, env=os.environ | {"OCL_ICD_VENDORS": str(tmp_path)})
-    assert (audited.gaps, audited.blocks("definite"), audited.blocks("reachable", space="device")) == ([], 1, 1)
+    assert (audited.gaps, audited.blocks("definite"), audited.blocks("reachable", space="device")) == (
+        [],
+        1,
+        1,
+    )
 
 
 def test_a_drivers_block_that_the_program_frees_and_reuses(program, tmp_path):
-    part = build("#include <stdlib.h>\nvoid *give(void) { return calloc(1, 200); }", tmp_path / "libpocl-part.so", "-shared", "-fPIC", api=None)
+    part = build(
+        "#include <stdlib.h>\nvoid *give(void) { return calloc(1, 200); }",
+        tmp_path / "libpocl-part.so",
+        "-shared",
+        "-fPIC",
+        api=None,
+    )
     source = """
     void *give(void);
     block *holders[400];
@@ -99,7 +109,10 @@ def test_fingerprints_survive_a_rebuild_and_keep_callers_apart(program):
     int main(void) { start(); load(); train(); KEEP(0); }"""
 
     def by_caller(audited):
-        return {f["stack"][1]["function"]: (f["fingerprint"], f["stack"][0]["line"]) for f in audited.findings(*LOST)}
+        return {
+            f["stack"][1]["function"]: (f["fingerprint"], f["stack"][0]["line"])
+            for f in audited.findings(*LOST)
+        }
 
     before = by_caller(Audited(program(source, "-O0")))
     after = by_caller(Audited(program("int padding[999] = {1};\n\n\n" + source, "-O2", name="renamed")))
@@ -122,7 +135,9 @@ def test_lifetimes_peak_and_churn(program):
         for (int i = 0; i < 3000; i++) scratch();
     }"""
     audited = Audited(program(source))
-    sites = {site["stack"][0]["function"]: site for site in audited.report["sites"] if site["space"] == "device"}
+    sites = {
+        site["stack"][0]["function"]: site for site in audited.report["sites"] if site["space"] == "device"
+    }
     columns = ("allocations", "frees", "live_bytes", "peak_bytes", "bytes_at_peak", "churns")
     assert {name: tuple(site[column] for column in columns) for name, site in sites.items()} == {
         "load": (1, 0, 4000, 4000, 4000, False),
@@ -136,7 +151,7 @@ def test_lifetimes_peak_and_churn(program):
 
 
 def test_a_module_that_is_reloaded_at_the_same_address(program, tmp_path):
-    plugin = '#define CL_TARGET_OPENCL_VERSION 120\n#include <CL/cl.h>\nvoid %s(cl_context c) { clCreateBuffer(c, 0, 64, 0, 0); }'
+    plugin = "#define CL_TARGET_OPENCL_VERSION 120\n#include <CL/cl.h>\nvoid %s(cl_context c) { clCreateBuffer(c, 0, 64, 0, 0); }"
     for name in "one", "two":
         build(plugin % name, tmp_path / f"lib{name}.so", "-shared", "-fPIC")
     source = """

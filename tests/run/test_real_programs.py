@@ -19,6 +19,9 @@ def test_same_results_and_nothing_lost(command):
     bare = subprocess.run([need(command[0]), *command[1:]], capture_output=True, text=True)
     audited = Audited(*command)
     timings = re.compile(r"[\d.]+ (us|MHz)")
-    assert (audited.status, timings.sub("", audited.stdout)) == (bare.returncode, timings.sub("", bare.stdout))
+    assert (audited.status, timings.sub("", audited.stdout)) == (
+        bare.returncode,
+        timings.sub("", bare.stdout),
+    )
     assert (audited.status, audited.gaps, audited.findings(*LOST)) == (0, [], [])
     assert any(site["space"] == "device" and site["frees"] for site in audited.report["sites"])

@@ -14,8 +14,26 @@ def check_example(audited, source):
         for f in audited.findings()
     ]
     assert found == [
-        ("definite", "device", 3, 3 * MIB, "application", "application", source.name, line_with(source, "/* definite */")),
-        ("reachable", "device", 1, MIB, "application", "application", source.name, line_with(source, "/* reachable */")),
+        (
+            "definite",
+            "device",
+            3,
+            3 * MIB,
+            "application",
+            "application",
+            source.name,
+            line_with(source, "/* definite */"),
+        ),
+        (
+            "reachable",
+            "device",
+            1,
+            MIB,
+            "application",
+            "application",
+            source.name,
+            line_with(source, "/* reachable */"),
+        ),
     ]
 
 

@@ -24,7 +24,9 @@ class Running:
         self._folder = tempfile.TemporaryDirectory()
         self._json = Path(self._folder.name, "report.json")
         arguments = [LEAKLEDGER, "run", "--json", self._json, *options, "--", *map(str, command)]
-        self.process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **keywords)
+        self.process = subprocess.Popen(
+            arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **keywords
+        )
 
     def __enter__(self):
         return self

@@ -43,6 +43,8 @@ class Type(IntEnum):
     """The block types that the scan treats specially."""
 
     HOLD = 1
+    CL_SVM = 3
+    CL_USM = 4
     CUDA_POINTER = 6
     CUDA_RESERVATION = 9
     CUDA_PHYSICAL = 10

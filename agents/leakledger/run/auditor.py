@@ -101,11 +101,11 @@ class _Auditor:
         ended = datetime.now(UTC)
         # Workers often exit just after the process that started them.
         deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
-        while (running := self._close_ended()) and status is not None:
+        while ((running := self._close_ended()) or self._watch.left_running()) and status is not None:
             if time.monotonic() > deadline and not any(process.busy.locked() for process in running):
                 break
             time.sleep(0.01)
-        for process in running:
+        for process in self._close_ended():
             self._record(process, ended=False)
         with self._recording:
             self.outbox.add(self._last_events(status))
@@ -114,7 +114,8 @@ class _Auditor:
             return self.outbox.state.report()
 
     def _last_events(self, status: int | None) -> list[Event]:
-        events: list[Event] = [Gap(message=gap) for gap in self._watch.conclude(self._processes.pids)]
+        gaps = [*self._watch.conclude(self._processes.pids), *coverage.unaudited_gaps(self._audit.folder)]
+        events: list[Event] = [Gap(message=gap) for gap in gaps]
         if not any(checkpoint.usage for checkpoint in self.outbox.state.checkpoints.values()):
             events.append(Gap(message=coverage.NOTHING_SEEN))
         if self._audit.plan.valgrind:

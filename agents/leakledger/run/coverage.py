@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from leakledger import libraries
@@ -21,6 +23,10 @@ NOTHING_SEEN = (
 
 _IN_USE = re.compile(
     rb"/dev/(nvidia-uvm|kfd)$|/(libpocl|libnvidia-opencl|libamdocl|libigdrcl)[^/\n]*$", re.MULTILINE
+)
+_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh")
+_GPU_LIBRARY = re.compile(
+    r"lib(OpenCL|cu(da|blas|fft|dnn|rand|solver|sparse)|amdhip|nccl|torch|cl(blas|BLAS|FFT))"
 )
 _SECONDS_TO_MAKE_A_LEDGER = 2.0
 
@@ -37,6 +43,40 @@ def program_gaps(program: str) -> list[str]:
         if next(elf.iter_segments("PT_INTERP"), None) is None and not name.startswith("ld"):
             return [f"{name} is statically linked, so its own calls cannot be intercepted."]
     return []
+
+
+def unaudited_gaps(folder: Path) -> list[str]:
+    """Programs that were started without our environment, and look as if they could use a GPU."""
+    try:
+        fields = os.fsdecode((folder / "unaudited").read_bytes()).split("\0")
+    except OSError:
+        return []
+    started = set(zip(fields[::2], fields[1::2], strict=False))
+    paths = {shutil.which(os.path.join(where, name) if "/" in name else name) for where, name in started}
+    names = {storable(os.path.basename(path)) for path in paths if path and _could_use_gpu(path)}
+    return [_cleared(name) for name in sorted(names)]
+
+
+def _cleared(name: str) -> str:
+    return f"{name} was started without LD_PRELOAD or LEAKLEDGER_RUN, so it was not audited."
+
+
+def _could_use_gpu(program: str) -> bool:
+    """It links to a GPU library or holds kernels, or it runs other code: a script, a shell or Python."""
+    if _INTERPRETER.fullmatch(os.path.basename(program)):
+        return True
+    with suppress(OSError, ELFError), open(program, "rb") as file:
+        if file.read(2) == b"#!":
+            return True
+        elf = ELFFile(file)
+        needed = [
+            str(vars(tag)["needed"])
+            for segment in elf.iter_segments("PT_DYNAMIC")
+            if isinstance(segment, DynamicSegment)
+            for tag in segment.iter_tags("DT_NEEDED")
+        ]
+        return elf.has_section(".nv_fatbin") or any(map(_GPU_LIBRARY.match, needed))
+    return False
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -66,14 +106,29 @@ class Watch:
                 name = storable(process.name())
                 since = self._first_seen.setdefault(process.pid, time.monotonic())
                 if os.fsencode(libraries.PRELOADED.name) not in maps:
-                    found.append(f"{name} used a GPU without the auditing library; was LD_PRELOAD cleared?")
+                    found.append(_cleared(name))
                 elif time.monotonic() > since + _SECONDS_TO_MAKE_A_LEDGER:
                     self._unheard[process.pid] = name
         return found
 
+    def left_running(self) -> dict[int, str]:
+        names = {}
+        for process in descendants(self._supervisor):
+            with suppress(psutil.Error):
+                if (
+                    os.getpid() not in (process.pid, process.ppid())
+                    and process.status() != psutil.STATUS_ZOMBIE
+                ):
+                    names[process.pid] = storable(process.name())
+        return names
+
     def conclude(self, audited: Collection[int]) -> list[str]:
-        names = {name for pid, name in self._unheard.items() if pid not in audited}
-        return [f"{name} used a GPU, and none of its calls reached this audit." for name in sorted(names)]
+        unheard = {name for pid, name in self._unheard.items() if pid not in audited}
+        running = {name for pid, name in self.left_running().items() if pid not in audited}
+        return [
+            *(f"{name} used a GPU, and none of its calls reached this audit." for name in unheard),
+            *(f"{name} was still running, so what it does from now on is not audited." for name in running),
+        ]
 
 
 def _only_forked(pid: int) -> bool:

@@ -4,12 +4,10 @@ import marshal
 import os
 import socket
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import NamedTuple
 
 HOLD_REQUEST = struct.Struct("id")  # a process id, and for how many seconds at most
-RELEASE = b"r"
 
 
 class Refused(Exception):
@@ -25,36 +23,38 @@ class Thread(NamedTuple):
     registers: bytes
 
 
-class Held(NamedTuple):
-    threads: list[Thread]
-    memory: int  # the process's open `mem` file
+class Hold:
+    """It ends with its channel, so also when the auditor dies."""
 
-
-@contextmanager
-def hold(supervisor: socket.socket, pid: int, seconds: float) -> Iterator[Held]:
-    """The hold ends with its channel, so also when the auditor dies."""
-    channel, theirs = socket.socketpair()
-    with channel:
-        with theirs:
-            socket.send_fds(supervisor, [HOLD_REQUEST.pack(pid, seconds)], [theirs.fileno()])
-        channel.settimeout(seconds + 5)
-        _, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+    def __init__(self, supervisor: socket.socket, pid: int, seconds: float) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._descriptors: list[int] = []
         try:
-            with channel.makefile("rb") as stream:
+            with theirs:
+                socket.send_fds(supervisor, [HOLD_REQUEST.pack(pid, seconds)], [theirs.fileno()])
+            self._channel.settimeout(seconds + 5)
+            _, self._descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
+            with self._channel.makefile("rb") as stream:
                 answer = marshal.load(stream) if stream.peek(1) else "the supervisor has gone"
             if isinstance(answer, str):
                 raise Refused(answer)
-            yield Held([Thread(*fields) for fields in answer], descriptors[0])
-            if not _confirmed(channel):
-                raise Refused("its threads were let go before the scan had finished (raise --scan-budget)")
-        finally:
-            for descriptor in descriptors:
-                os.close(descriptor)
+        except BaseException:
+            self.close()
+            raise
+        self.threads = [Thread(*fields) for fields in answer]
+        self.memory = self._descriptors[0]  # the process's open `mem` file
 
+    def release(self, *, keep: Collection[int] = ()) -> None:
+        """Raises unless all were held until now. Those to keep stay held until a moment after `close`."""
+        try:
+            self._channel.sendall(marshal.dumps(set(keep)))
+            confirmed = bool(self._channel.recv(1))
+        except OSError:
+            confirmed = False
+        if not confirmed:
+            raise Refused("its threads were let go before the scan had finished (raise --scan-budget)")
 
-def _confirmed(channel: socket.socket) -> bool:
-    try:
-        channel.send(RELEASE)
-        return channel.recv(1) == RELEASE
-    except OSError:
-        return False
+    def close(self) -> None:
+        self._channel.close()
+        while self._descriptors:
+            os.close(self._descriptors.pop())

@@ -10,16 +10,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakledger.run import ptrace
-from leakledger.run.held import HOLD_REQUEST, RELEASE, Refused, Thread
+from leakledger.run.held import HOLD_REQUEST, Refused, Thread
 
 _STOP_PATIENCE = 2.0
 _TRANSFER_PATIENCE = 1.0
+_SECONDS_TO_EXIT = 0.25
 
 
 @dataclass
 class _Hold:
     threads: set[int]
     deadline: float
+    kept: bool = False  # the threads that are left wait for the process to exit
+    closed: bool = False
 
 
 class Holds:
@@ -27,9 +30,12 @@ class Holds:
 
     def __init__(self, reap: Callable[[], None]) -> None:
         self._reap = reap
-        self.channels: dict[socket.socket, _Hold] = {}
+        self._holds: dict[socket.socket, _Hold] = {}
         self._wanted: set[int] = set()
         self._stopped: dict[int, tuple[Thread, int]] = {}
+
+    def channels(self) -> list[socket.socket]:
+        return [channel for channel, hold in self._holds.items() if not hold.closed]
 
     def on_status(self, thread: int, status: int) -> None:
         if not os.WIFSTOPPED(status):
@@ -46,7 +52,7 @@ class Holds:
 
     def begin(self, request: bytes, channel: socket.socket) -> None:
         pid, seconds = HOLD_REQUEST.unpack(request)
-        hold = self.channels[channel] = _Hold(set(), time.monotonic() + seconds)
+        hold = self._holds[channel] = _Hold(set(), time.monotonic() + seconds)
         channel.settimeout(_STOP_PATIENCE)
         try:
             threads = self._stop_all(pid, hold)
@@ -61,17 +67,29 @@ class Holds:
             self._end(channel)
 
     def on_readable(self, channel: socket.socket) -> None:
-        with suppress(OSError):
-            if channel.recv(1) == RELEASE and self.channels[channel].threads <= self._stopped.keys():
-                channel.send(RELEASE)
-        self._end(channel)
+        if not (hold := self._holds.get(channel)):
+            return
+        try:
+            with channel.makefile("rb") as stream:
+                keep = hold.threads & marshal.load(stream)
+            if hold.threads <= self._stopped.keys():
+                channel.send(b"y")
+            else:
+                keep = set()
+        except (OSError, EOFError):
+            keep = hold.threads if hold.kept else set()
+            hold.closed, hold.deadline = True, min(hold.deadline, time.monotonic() + _SECONDS_TO_EXIT)
+        self._let_go(hold.threads - keep)
+        hold.threads, hold.kept = keep, True
+        if not keep:
+            self._end(channel)
 
     def expire(self) -> float | None:
         """Ends the holds whose time is up, and returns the next deadline."""
-        for channel, hold in list(self.channels.items()):
+        for channel, hold in list(self._holds.items()):
             if hold.deadline <= time.monotonic():
                 self._end(channel)
-        return min((hold.deadline for hold in self.channels.values()), default=None)
+        return min((hold.deadline for hold in self._holds.values()), default=None)
 
     def _stop_all(self, pid: int, hold: _Hold) -> list[Thread]:
         """Until a round finds no new thread, since a running one can start others."""
@@ -80,6 +98,11 @@ class Holds:
             _TRANSFER_PATIENCE,
             "a thread was in the middle of a write that stopping it would have cut short",
         )
+        # An earlier scan of this process may have left threads waiting for it to exit.
+        for channel in [
+            channel for channel, other in self._holds.items() if other.threads & _threads_of(pid)
+        ]:
+            self._end(channel)
         seen: set[int] = set()
         while new := _threads_of(pid) - seen:
             seen |= new
@@ -98,11 +121,14 @@ class Holds:
         return hold.threads & self._wanted <= self._stopped.keys()
 
     def _end(self, channel: socket.socket) -> None:
-        for thread in self.channels.pop(channel).threads:
+        self._let_go(self._holds.pop(channel).threads)
+        channel.close()
+
+    def _let_go(self, threads: set[int]) -> None:
+        for thread in threads:
             self._wanted.discard(thread)
             if stopped := self._stopped.pop(thread, None):
                 ptrace.detach(thread, stopped[1])
-        channel.close()
 
 
 def _threads_of(pid: int) -> set[int]:

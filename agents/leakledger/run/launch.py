@@ -7,6 +7,7 @@ import shutil
 import signal
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from leakledger import libraries
@@ -20,6 +21,7 @@ LONGEST_FOLDER = 95  # the library's FOLDER_BYTES, which a socket's address limi
 _SHARED_MEMORY = "/dev/shm"
 _ROOM_TO_SPARE = 256 << 20  # a container's small /dev/shm is left to the workload
 _GRACE_SECONDS = 10  # beyond the scan's budget, before the workload stops waiting
+_PASS_SIGNALS_ON = (b"sh", b"bash", b"dash", b"zsh", b"ksh", b"systemd")
 _LIST_SEPARATORS = re.compile(rb"[ :]")
 
 
@@ -65,20 +67,20 @@ def audited_environment(plan: Plan, folder: Path) -> dict[bytes, bytes]:
     ]
     sanitizer = [b"verify_asan_link_order=0", environment.get(b"ASAN_OPTIONS", b"")]
     return environment | {
-        b"LD_PRELOAD": b":".join([_preloadable(), *others]),
+        b"LD_PRELOAD": b":".join([_preloadable(folder), *others]),
         b"ASAN_OPTIONS": b":".join(filter(None, sanitizer)),
         b"LEAKLEDGER_RUN": os.fsencode(folder),
         b"LEAKLEDGER_PATIENCE_MS": b"%d" % ((plan.scan_budget + _GRACE_SECONDS) * 1000),
     }
 
 
-def _preloadable() -> bytes:
-    """LD_PRELOAD cannot quote a space or a colon. The link has to outlast the run, as daemons may."""
+def _preloadable(folder: Path) -> bytes:
+    """LD_PRELOAD cannot quote a space or a colon. If it can, the link outlasts the run, as daemons may."""
     path = libraries.PRELOADED.resolve(strict=True)
     if _LIST_SEPARATORS.search(os.fsencode(path)):
         link = private_folder("lib", f"{path.stat().st_ino:x}") / path.name
         if _LIST_SEPARATORS.search(os.fsencode(link)):
-            raise OSError(errno.EINVAL, "set LEAKLEDGER_HOME to a path without spaces or colons")
+            link = folder / path.name
         staged = link.with_suffix(f".{os.getpid()}")
         staged.symlink_to(path)
         path = staged.replace(link)
@@ -88,8 +90,9 @@ def _preloadable() -> bytes:
 def spawn(
     command: list[str], environment: dict[bytes, bytes], mask: Iterable[int], ignore_children: bool
 ) -> int:
-    """Open descriptors and signal dispositions pass through, apart from the two that Python changed."""
+    """Open descriptors and signal dispositions pass through."""
     program = find_program(command[0])
+    restored = [number for number in (signal.SIGPIPE, signal.SIGXFSZ) if not _inherited_ignored(number)]
     failure, report = os.pipe()
     if pid := os.fork():
         os.close(report)
@@ -102,7 +105,7 @@ def spawn(
             raise UserError(f"cannot run {command[0]!r}: {cause}", status)
         return pid
     try:
-        for number in signal.SIGPIPE, signal.SIGXFSZ:
+        for number in restored:
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -114,6 +117,19 @@ def spawn(
         os.write(report, bytes([error.errno or errno.EINVAL]))
     finally:
         os._exit(NOT_EXECUTABLE_STATUS)
+
+
+def _inherited_ignored(number: int) -> bool:
+    """Python ignores these two as it starts, and keeps no record. Shells and systemd pass their own setting
+    on, while language runtimes that ignore a signal restore it for their children."""
+    with suppress(OSError):
+        status = dict(
+            line.split(b":\t", 1)
+            for line in Path(f"/proc/{os.getppid()}/status").read_bytes().splitlines()
+            if b":\t" in line
+        )
+        return status[b"Name"] in _PASS_SIGNALS_ON and bool(int(status[b"SigIgn"], 16) >> number - 1 & 1)
+    return False
 
 
 def _execute(program: str, command: list[str], environment: dict[bytes, bytes]) -> None:

@@ -48,6 +48,8 @@ class Process:
             lasting = Judgement(judgement.born[lost], judgement.outcomes[lost])
         elif judgement.doubt:
             self._doubts |= {judgement.doubt}
+        if not self.ledger.in_use():
+            self._doubts |= {"it ended during the scan"}
         self._standing = _updated(self._standing, lasting, self.ledger.snapshot())
         return judgement
 
@@ -109,7 +111,7 @@ def _outcomes(snapshot: Snapshot, judgement: Judgement) -> tuple[Bytes, np.typin
 
 
 def _updated(old: Judgement, new: Judgement, snapshot: Snapshot) -> Judgement:
-    """The later verdict stands, unless it is only that a scan could not decide. Freed blocks are forgotten."""
+    """The later verdict stands, unless it is that a scan could not decide. Freed blocks are forgotten."""
     (before, _), (after, judged) = _outcomes(snapshot, old), _outcomes(snapshot, new)
     undecided = (after == Outcome.UNFREED) & (before >= Outcome.INDIRECT)
     outcomes = np.where(judged & ~undecided, after, before)

@@ -13,7 +13,7 @@ import numpy as np
 from leakledger.ledger.file import SUFFIX, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, Occasion
 from leakledger.run import coverage
-from leakledger.run.held import hold
+from leakledger.run.held import Hold
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
@@ -88,5 +88,5 @@ class Processes:
             if process.closed or not process.ledger.in_use():
                 return None
             return process.scan(
-                partial(hold, self._audit.supervisor, pid), question, self._audit.plan.scan_budget
+                partial(Hold, self._audit.supervisor, pid), question, self._audit.plan.scan_budget
             )

@@ -154,7 +154,7 @@ class _Supervisor:
         while self._status is None or self._auditor:
             own = self._forwarder.forward() if self._status is None else self._ended + _REPORT_PATIENCE
             deadline = min(filter(None, [own, self._holds.expire()]), default=None)
-            channels = {channel.fileno(): channel for channel in self._holds.channels}
+            channels = {channel.fileno(): channel for channel in self._holds.channels()}
             poller = select.poll()
             for descriptor in [*self._sources, *channels]:
                 poller.register(descriptor, select.POLLIN)

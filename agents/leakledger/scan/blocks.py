@@ -34,7 +34,10 @@ class BlockNodes:
         self.reported = ~has(self.records, Block.HIDDEN)
         self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])
         self.in_cuda = self.records["type"] >= Type.CUDA_POINTER
-        self.copyable = has(self.records, Block.CONTENTS) & (self.records["size"] >= 8)
+        # Shared virtual memory whose context has gone cannot be copied, but may still be the host's to read.
+        self._stranded = np.isin(self.records["type"], [Type.CL_SVM, Type.CL_USM])
+        self._stranded &= ~np.isin(self.records["context"], starts)
+        self.copyable = has(self.records, Block.CONTENTS) & (self.records["size"] >= 8) & ~self._stranded
 
     def link(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
         records = self.records
@@ -49,7 +52,7 @@ class BlockNodes:
 
     def mapped_for_host(self) -> Records:
         """A driver's memory that the program is using as its own."""
-        mapped = self.records[has(self.records, Block.HOST) & ~self.reported]
+        mapped = self.records[has(self.records, Block.HOST) & ~self.reported | self._stranded]
         return of_ranges((int(m["address"]), int(m["address"]) + int(m["size"])) for m in mapped)
 
     def _of_type(self, kind: Type) -> NDArray[np.intp]:

@@ -16,7 +16,7 @@ _IS_MMAPPED = 2
 _READ_BYTES = 256 << 10
 
 _TCACHE_BINS = 64
-_TCACHE_LISTS_AT = {648: 128, 760: 152}  # by the usable size of a thread's cache structure
+_TCACHE_BYTES = 648  # a count and a list for each bin, in glibc 2.30 to 2.41
 _MOST_TCACHES_TRIED = 20_000
 
 
@@ -121,19 +121,27 @@ def _mmapped(memory: Memory, start: int) -> Heaps | None:
 
 
 def _in_thread_caches(memory: Memory, starts: Addresses, ends: Addresses) -> Iterator[int]:
-    """Chunks that are free though they look in use. A cache is recognised by its lists, whose links are
-    scrambled with their own addresses (glibc 2.32 on), so no structure of the program's passes for one."""
+    """Chunks that are free though they look in use."""
     sizes = ends - starts
-    for size, lists_at in _TCACHE_LISTS_AT.items():
-        for cache in starts[sizes == size][:_MOST_TCACHES_TRIED].tolist():
-            for size_class, link in enumerate(memory.words(cache + lists_at, _TCACHE_BINS).tolist()):
-                members: list[int] = []
-                while link and len(members) < 1 << 16:
-                    index = int(np.searchsorted(starts, np.uint64(link)))
-                    if index == len(starts) or starts[index] != link or sizes[index] != 24 + 16 * size_class:
-                        break
-                    members.append(index)
-                    link = int(memory.words(link, 1)[0]) ^ link >> 12
-                if link:
-                    break
-                yield from members
+    for cache in starts[sizes == _TCACHE_BYTES][:_MOST_TCACHES_TRIED].tolist():
+        yield from _cached(memory, memory.read(cache, _TCACHE_BYTES), starts, sizes)
+
+
+def _cached(memory: Memory, cache: bytes, starts: Addresses, sizes: Addresses) -> list[int]:
+    """Nothing, unless all of it is a cache: each list as long as its count, with links scrambled by their own
+    addresses (glibc 2.32 on), and one key in every member."""
+    counts = np.frombuffer(cache, np.uint16, _TCACHE_BINS).tolist()
+    heads = np.frombuffer(cache, np.uint64, _TCACHE_BINS, 2 * _TCACHE_BINS).tolist()
+    members, keys = [], set()
+    for size_class, (count, link) in enumerate(zip(counts, heads, strict=True)):
+        for _ in range(count):
+            index = int(starts.searchsorted(np.uint64(link)))
+            if index == len(starts) or starts[index] != link or sizes[index] != 24 + 16 * size_class:
+                return []
+            scrambled, key = memory.words(link, 2).tolist()
+            members.append(index)
+            keys.add(key)
+            link = scrambled ^ link >> 12
+        if link:
+            return []
+    return members if len(keys) == 1 and 0 not in keys else []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakledger.ledger.file import SUFFIX, Snapshot
+from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import WINDOW_BYTES, Fact, Records
 from leakledger.run.held import Thread
 from leakledger.scan import jemalloc
@@ -26,8 +26,9 @@ class Survey:
     graph: Graph
     blocks: BlockNodes
     facts: Fact
-    other_program_threads: int
+    other_program_threads: list[int]
     device_addresses: Addresses  # where the CUDA driver may have memory that is no block
+    doubt: str | None  # why finding no pointer proves nothing
 
 
 def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker: Asker | None) -> Survey:
@@ -48,7 +49,7 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     drivers = [*header["facts"]["drivers"][["start", "end"]].tolist(), *stacks.of_drivers]
     window_at = int(header["mailbox"]["window"])
     window = (window_at, window_at and window_at + WINDOW_BYTES)
-    roots = of_ranges((m.start, m.end) for m in memory.mappings if not (m.shared and m.path.endswith(SUFFIX)))
+    roots = of_ranges((m.start, m.end) for m in memory.mappings)
     for layer in (
         of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR),
         of_ranges(drivers, ROOT, Source.DRIVER),
@@ -59,14 +60,14 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     ):
         roots = overlay(roots, layer)
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
-    sweep(memory, graph, [roots, chunks, blocks.mapped_for_host()])
+    doubt = sweep(memory, graph, [roots, chunks, blocks.mapped_for_host()])
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]
     for data, source in [*loose, *((data, Source.PROGRAM) for data in held_by_kernel(memory.folder))]:
         graph.search_bytes(data, spans([0], [len(data)], ROOT, source))
     noted = graph.noted()
     noted = noted[holding(on_device["start"], on_device["end"], noted) >= 0]
-    return Survey(graph, blocks, facts, stacks.other_program_threads, noted)
+    return Survey(graph, blocks, facts, stacks.other_program_threads, noted, _reason_to_doubt(facts) or doubt)
 
 
 def _device_ranges(memory: Memory) -> Records:
@@ -85,3 +86,11 @@ def _chunks(heaps: Heaps, of_drivers: Records) -> Records:
     for field in "source", "node":
         chunks[field][index[index >= 0]] = of_drivers[field][index >= 0]
     return chunks
+
+
+def _reason_to_doubt(facts: Fact) -> str | None:
+    if Fact.FULL in facts:
+        return "blocks that did not fit in its ledger may hold pointers"
+    if Fact.PYTHON_GONE in facts:
+        return "Python had already cleared its modules"
+    return None

@@ -1,8 +1,8 @@
 """A whole scan: host memory, then device memory while a candidate remains, then a verdict for each block."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from leakledger.ledger.file import LedgerFile
 from leakledger.ledger.layout import Fact, Occasion, Type
-from leakledger.run.held import Held, Refused
+from leakledger.run.held import Hold, Refused
 from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.device import Device
 from leakledger.scan.host import Survey, survey_host
@@ -26,7 +26,7 @@ SECOND_LOOK_SECONDS = 0.5
 _HOLD_TRIES = 5
 _SECONDS_FOR_LOST_CONTENTS = 2.0
 
-Holder = Callable[[float], AbstractContextManager[Held]]
+Holder = Callable[[float], Hold]
 
 
 class Outcome(IntEnum):
@@ -81,37 +81,51 @@ class _Scan:
         self._judged_before = time.monotonic_ns() - (int(YOUNG_SECONDS * 1e9) if self._running else 0)
         self._searched = np.empty(0, np.uint64)
         self._device: Device | None = None
+        self._frozen: Hold | None = None
 
     def run(self) -> Judgement:
         survey = self._look()
-        doubt = _reason_to_doubt(survey.facts)
+        doubt = survey.doubt
         try:
             if not doubt:
                 survey = self._search_until_sure(survey)
         except (Undecided, Refused, OSError) as error:
             doubt = _explain(error)
-        return self._verdicts(survey, doubt)
+        return self._verdicts(survey, doubt or survey.doubt)
 
-    @contextmanager
-    def _held(self) -> Iterator[tuple[Held, Memory]]:
-        for tries_left in reversed(range(_HOLD_TRIES)):
-            with self._hold(self._budget.left()) as held:
-                memory = Memory(held.threads[0].id, held.memory, self._budget)
-                if not tries_left or not may_be_in_malloc(memory, held.threads):
-                    yield held, memory
-                    return
+    def _held(self) -> tuple[Hold, Memory]:
+        tries = 0
+        while True:
+            hold = self._hold(self._budget.left())
+            self._resources.callback(hold.close)
+            memory = Memory(hold.threads[0].id, hold.memory, self._budget)
+            if (tries := tries + 1) == _HOLD_TRIES or not may_be_in_malloc(memory, hold.threads):
+                return hold, memory
+            hold.release()
             time.sleep(0.002)
 
     def _look(self) -> Survey:
-        with self._held() as (held, memory):
-            if not self._ledger.in_use():
-                raise Undecided("it ended before the scan")
-            if not self._device:
-                mailbox = Mailbox(self._ledger, held.memory, running=self._question.occasion != Occasion.EXIT)
-                self._resources.callback(mailbox.close)
-                self._device = Device(mailbox)
-            asker = self._question.asker
-            return survey_host(memory, held.threads, self._ledger.snapshot(), asker)
+        """At exit the program's other threads stay held. By itself it would have ended by now, and a watchdog
+        among them must not see the delay."""
+        hold, memory = self._held()
+        if not self._ledger.in_use():
+            raise Undecided("it ended before the scan")
+        exiting = self._question.occasion == Occasion.EXIT
+        if not self._device:
+            mailbox = Mailbox(self._ledger, hold.memory, self._thaw, running=not exiting)
+            self._resources.callback(mailbox.close)
+            self._device = Device(mailbox)
+        survey = survey_host(memory, hold.threads, self._ledger.snapshot(), self._question.asker)
+        keep = survey.other_program_threads if exiting else []
+        hold.release(keep=keep)
+        self._frozen = hold if keep else None
+        return survey
+
+    def _thaw(self) -> None:
+        """A thread that is held may have a lock that the copier needs."""
+        frozen, self._frozen = self._frozen, None
+        if frozen:
+            frozen.release()
 
     def _search_until_sure(self, first: Survey) -> Survey:
         """Threads run on during the copies, and may move a pointer from where we will look to where we have
@@ -119,7 +133,8 @@ class _Scan:
         if not self._search_device(first):
             return first
         assert self._device
-        if not self._running and not (self._device.mailbox.used and first.other_program_threads):
+        others_ran = self._device.mailbox.used and first.other_program_threads and not self._frozen
+        if not self._running and not others_ran:
             return first
         if self._running:
             time.sleep(SECOND_LOOK_SECONDS)
@@ -203,11 +218,3 @@ class _Scan:
         records = blocks.records[lost]
         order = np.lexsort((records["born"], records["type"] == Type.CUDA_RESERVATION))
         survey.graph.find_leaders(marks, blocks.nodes[lost[order]], Outcome.DEFINITE, Outcome.INDIRECT)
-
-
-def _reason_to_doubt(facts: Fact) -> str | None:
-    if Fact.FULL in facts:
-        return "blocks that did not fit in its ledger may hold pointers"
-    if Fact.PYTHON_GONE in facts:
-        return "Python had already cleared its modules"
-    return None

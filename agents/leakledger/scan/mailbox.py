@@ -1,9 +1,10 @@
-"""Talks to the library's copier thread through the ledger. The process must not be held meanwhile."""
+"""Talks to the library's copier thread through the ledger."""
 
 import ctypes
 import mmap
 import os
 import time
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ _libc = ctypes.CDLL(None)
 _FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 0, 1
 _PATIENCE = 10.0  # seconds for one request
 _SECONDS_TO_START = 1.0
+_STALL_SECONDS = 0.3
 
 
 def _futex(word: NDArray[np.uint32], operation: int, value: int, nanoseconds: int = 0) -> None:
@@ -26,9 +28,12 @@ def _futex(word: NDArray[np.uint32], operation: int, value: int, nanoseconds: in
 
 
 class Mailbox:
-    """`memory` is the process's open `mem` file."""
+    """`memory` is the process's open `mem` file. `on_stall` is called while an answer is slow to come."""
 
-    def __init__(self, ledger: LedgerFile, memory: int, *, running: bool) -> None:
+    def __init__(
+        self, ledger: LedgerFile, memory: int, on_stall: Callable[[], None], *, running: bool
+    ) -> None:
+        self._on_stall = on_stall
         self._ledger = ledger
         self._running = running
         self._box = np.frombuffer(mmap.mmap(ledger.descriptor, layout.HEADER_BYTES), layout.HEADER, 1)[
@@ -66,6 +71,8 @@ class Mailbox:
         while (answered := int(self._box["answered"][0])) != self._box["asked"][0]:
             budget.left()
             waited = time.monotonic() - started
+            if waited > _STALL_SECONDS:
+                self._on_stall()
             absent = waited > _SECONDS_TO_START and not self._box["thread"][0]
             if absent or waited > _PATIENCE or not self._ledger.in_use():
                 raise Undecided("its device memory could not be copied out")

@@ -50,7 +50,7 @@ class Mapping:
         """Whether the process can have stored something here. A device's pages are never read."""
         if self.flags & {"io", "pf"} or _DEVICE.match(self.path):
             return False
-        return bool(self.used and "mw" in self.flags) if self.shared else bool(self.used - {"Rss"})
+        return "mw" in self.flags if self.shared else bool(self.used - {"Rss"})
 
 
 class Memory:

@@ -6,20 +6,23 @@ from contextlib import suppress
 
 import numpy as np
 
+from leakledger.ledger.file import SUFFIX
 from leakledger.ledger.layout import Records
-from leakledger.scan.budget import Undecided
-from leakledger.scan.memory import Mapping, Memory
+from leakledger.scan.memory import PAGE, Mapping, Memory
 from leakledger.scan.native import MARGIN, Bytes, Graph, with_margins
 from leakledger.scan.spans import of_ranges
 
 _READ_BYTES = 1 << 20  # small enough to be searched while it is still in the processor's cache
+_MOST_PAGED_IN = 1 << 30
 
 
-def sweep(memory: Memory, graph: Graph, span_lists: list[Records]) -> None:
+def sweep(memory: Memory, graph: Graph, span_lists: list[Records]) -> str | None:
+    """Returns why it had to leave something out, if it did."""
+    runs, doubt = _touched_runs(memory)
     buffer = with_margins(_READ_BYTES)
     bounds = [(np.ascontiguousarray(each["start"]), np.ascontiguousarray(each["end"])) for each in span_lists]
     modules = {m.path for m in memory.mappings if "x" in m.access and os.path.isfile(m.path)}
-    for start, end in _touched_runs(memory):
+    for start, end in runs:
         for base in range(start, end, _READ_BYTES):
             memory.budget.left()
             size = min(_READ_BYTES, end - base)
@@ -39,17 +42,42 @@ def sweep(memory: Memory, graph: Graph, span_lists: list[Records]) -> None:
                     _erase_constants(mapping, buffer[MARGIN : MARGIN + size], base)
             for each in wanted:
                 graph.search(buffer, base, size, each)
+    return doubt
 
 
-def _touched_runs(memory: Memory) -> list[tuple[int, int]]:
-    def runs() -> Iterator[tuple[int, int]]:
-        for mapping in memory.mappings:
-            if mapping.searchable and mapping.shared and "Swap" in mapping.used:
-                raise Undecided("part of its shared memory is swapped out")
-            if mapping.searchable:
-                yield from memory.touched(mapping.start, mapping.end, shared=mapping.shared)
+def _touched_runs(memory: Memory) -> tuple[list[tuple[int, int]], str | None]:
+    found: list[tuple[int, int]] = []
+    doubt = None
+    for mapping in memory.mappings:
+        if not mapping.searchable or mapping.path.endswith(SUFFIX):
+            continue
+        present = (
+            list(memory.touched(mapping.start, mapping.end, shared=mapping.shared)) if mapping.used else []
+        )
+        stored = list(_stored(mapping)) if mapping.shared else []
+        if _size(stored) - _size(present) > _MOST_PAGED_IN:
+            stored, doubt = [], "it maps a large writable file, most of which is not in memory"
+        found += present + stored
+    return list(of_ranges(found)[["start", "end"]].tolist()), doubt
 
-    return list(of_ranges(runs())[["start", "end"]].tolist())
+
+def _size(ranges: list[tuple[int, int]]) -> int:
+    return sum(end - start for start, end in ranges)
+
+
+def _stored(mapping: Mapping) -> Iterator[tuple[int, int]]:
+    """A shared page keeps its contents while it is not mapped in. Reading a hole in a file that lives in
+    memory would allocate it, so holes are skipped."""
+    if not os.path.isfile(mapping.path):
+        if "Swap" in mapping.used:
+            yield mapping.start, mapping.end
+        return
+    shift = mapping.start - mapping.offset
+    with suppress(OSError), open(mapping.path, "rb", buffering=0) as file:
+        at = mapping.offset
+        while (start := file.seek(at, os.SEEK_DATA)) + shift < mapping.end:
+            at = file.seek(start, os.SEEK_HOLE)
+            yield start // PAGE * PAGE + shift, min(-(-at // PAGE) * PAGE + shift, mapping.end)
 
 
 def _erase_constants(mapping: Mapping, data: Bytes, base: int) -> None:

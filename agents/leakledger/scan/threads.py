@@ -41,7 +41,7 @@ class Stacks:
     driver_tls: list[tuple[int, int]] = field(default_factory=list)
     registers: bytearray = field(default_factory=bytearray)
     driver_registers: bytearray = field(default_factory=bytearray)
-    other_program_threads: int = 0
+    other_program_threads: list[int] = field(default_factory=list)
 
 
 def is_libc(mapping: Mapping | None) -> bool:
@@ -71,13 +71,13 @@ def survey_stacks(memory: Memory, threads: list[Thread], asker: Asker | None, he
             stacks.dead.append((on_own[0], live_from))
         frames_end = thread.control_block - int(header["mailbox"]["tls_depth"])
         if asking:
-            stacks.registers += asking.registers
+            stacks.registers += asking.registers + asking.stack.to_bytes(8, "little")
         elif on_own and code.only_drivers(thread, frames_end, on_own[1]):
             stacks.of_drivers.append((live_from, frames_end))
             stacks.driver_registers += thread.registers
         else:
             stacks.registers += thread.registers
-            stacks.other_program_threads += 1
+            stacks.other_program_threads.append(thread.id)
     return stacks
 
 

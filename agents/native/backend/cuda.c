@@ -119,8 +119,8 @@ static void handle_view(struct call *call) {
 
 /* Under capture the function becomes a node, which fires at every launch. */
 static void handle_host_function(struct call *call) {
-    if (cuda_capturing(call)) call_forward(call);
-    else handle_callback(call);
+    if (!cuda_capturing(call)) handle_callback(call);
+    else if (call_forward(call)) hold(ARGUMENT(call, user_data));
 }
 
 /* The runtime loads a program's embedded kernels by itself, and the program has no handle to free. */
@@ -137,6 +137,20 @@ static void handle_unload(struct call *call) {
     bool excluded = copier_exclude();
     handle_release(call);
     copier_admit(excluded);
+}
+
+/* A function, a variable or a mipmap level keeps what it belongs to in use. */
+static void handle_part(struct call *call) {
+    if (!call_forward(call) || !ARGUMENT(call, subject)) return;
+    word whole = ARGUMENT(call, parent);
+    if (blocks_has(TYPE_CUDA_OBJECT, whole) || blocks_has(TYPE_CUDA_PART, whole))
+        call_acquire(call, created(call), SPACE_HANDLE);
+}
+
+/* The parameters are a function and its user data. */
+static void handle_host_node(struct call *call) {
+    handle_lending(call);
+    if ((int32_t)call->result == 0) hold(((const word *)ARGUMENT(call, details))[1]);
 }
 
 static void handle_graph(struct call *call) {

@@ -4,6 +4,8 @@
 #include "backend/opencl_icd.h"
 #include "hook/callbacks.h"
 
+#include <string.h>
+
 static void acquire_object(struct call *call, struct block block, enum space space) {
     if (!block.address) return;
     opencl_cover(block.address);
@@ -22,12 +24,14 @@ static void handle_create(struct call *call) {
     acquire_object(call, block, SPACE_HANDLE);
 }
 
-/* A buffer that uses the program's memory gives the pointer to it back. */
+/* A buffer that uses the program's memory gives the pointer to it back. The scan reads that memory where
+ * it lies: the program may have freed it, and a copy would then crash in the driver. */
 static void handle_buffer(struct call *call) {
     call_forward(call);
     struct block block = call_block(call, call->result);
     block.parent_type = 0;
-    if (!(ARGUMENT(call, details) & OPENCL_MEM_USE_HOST_PTR)) block.parent = 0;
+    if (ARGUMENT(call, details) & OPENCL_MEM_USE_HOST_PTR) block.flags &= (uint16_t)~BLOCK_CONTENTS;
+    else block.parent = 0;
     acquire_object(call, block, SPACE_DEVICE);
 }
 
@@ -89,9 +93,17 @@ static void handle_enqueue(struct call *call) {
     if (call_forward(call)) acquire_event(call);
 }
 
+/* The function gets the driver's copy of its arguments, at a time that we do not see. */
 static void handle_native_kernel(struct call *call) {
     handle_lending(call);
-    if ((int32_t)call->result == 0) acquire_event(call);
+    if ((int32_t)call->result != 0) return;
+    const char *arguments = (const char *)call->arguments[2];
+    for (size_t at = 0; arguments && at + sizeof(word) <= call->arguments[3]; at += sizeof(word)) {
+        word value;
+        memcpy(&value, arguments + at, sizeof value);
+        blocks_flag(TYPE_CL_OBJECT, value, BLOCK_UNPROVABLE);
+    }
+    acquire_event(call);
 }
 
 /* The mapped memory is the driver's, but what it holds is the program's, and through it the buffer is in use.

@@ -64,6 +64,8 @@ bool opencl_copy(const struct copy *copy) {
     const struct block *block = copy->block;
     /* A write that is still queued has its source in host memory, where the scan finds it. */
     if (!copy->length) return true;
+    /* A buffer keeps its context alive, and a pointer need not. */
+    if (block->type != TYPE_CL_OBJECT && !blocks_has(TYPE_CL_OBJECT, block->context)) return false;
     /* Among several devices a read can move a buffer away from a kernel that is writing it. */
     if (!enter(block->context) || (copy->running && device_count > 1)) return false;
     if (block->type == TYPE_CL_USM) return read_unified(copy);

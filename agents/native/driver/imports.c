@@ -5,30 +5,18 @@
 /* Two threads patching one page would undo each other's mprotect. */
 static pthread_mutex_t patching = PTHREAD_MUTEX_INITIALIZER;
 
-static word dynamic_value(const struct object *object, ElfW(Sxword) tag) {
-    const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
-    for (const ElfW(Dyn) *entry = segment ? (const void *)(object->base + segment->p_vaddr) : NULL;
-         entry && entry->d_tag; entry++)
-        if (entry->d_tag == tag) return entry->d_un.d_val;
-    return 0;
-}
-
-/* The loader relocates these entries in place, unless the section is read-only. */
-static const void *dynamic_address(const struct object *object, ElfW(Sxword) tag) {
-    word value = dynamic_value(object, tag);
-    return (const void *)(value && value < object->base ? value + object->base : value);
-}
-
 void imports_each(const struct object *object,
                   void (*visit)(const struct object *, const struct import *, void *), void *data) {
-    const ElfW(Sym) *symbols = dynamic_address(object, DT_SYMTAB);
-    const char *names = dynamic_address(object, DT_STRTAB);
+    const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
+    const ElfW(Dyn) *dynamic = segment ? (const void *)(object->base + segment->p_vaddr) : NULL;
+    const ElfW(Sym) *symbols = dynamic_address(dynamic, object->base, DT_SYMTAB);
+    const char *names = dynamic_address(dynamic, object->base, DT_STRTAB);
     const ElfW(Sxword) tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
     for (size_t table = 0; symbols && names && table < COUNT(tables); table++) {
-        const ElfW(Rela) *entries = dynamic_address(object, tables[table][0]);
-        size_t count = entries ? dynamic_value(object, tables[table][1]) / sizeof *entries : 0;
+        const ElfW(Rela) *entries = dynamic_address(dynamic, object->base, tables[table][0]);
+        size_t count = entries ? dynamic_value(dynamic, tables[table][1]) / sizeof *entries : 0;
         /* Relative entries come first, and a large library has millions. */
-        for (size_t i = tables[table][0] == DT_RELA ? dynamic_value(object, DT_RELACOUNT) : 0; i < count;
+        for (size_t i = tables[table][0] == DT_RELA ? dynamic_value(dynamic, DT_RELACOUNT) : 0; i < count;
              i++) {
             word type = ELF64_R_TYPE(entries[i].r_info);
             if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;

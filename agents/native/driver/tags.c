@@ -1,6 +1,7 @@
 #include "driver/tags.h"
 
 #include "hook/lookup.h"
+#include "hook/next.h"
 #include "stack/objects.h"
 
 #include <dlfcn.h>
@@ -84,18 +85,13 @@ static void (*next_free)(void *) = first_free;
 static void *(*next_realloc)(void *, size_t) = first_realloc;
 static bool saw_null_free;
 
-/* The lookup itself may free. That block is left alone. */
 static void first_free(void *block) {
-    static THREAD_LOCAL volatile bool resolving;
-    if (resolving) return;
-    resolving = true;
-    STORE(next_free, (void (*)(void *))lookup_next("free"));
-    resolving = false;
+    STORE(next_free, (void (*)(void *))next_definition("free"));
     LOAD(next_free)(block);
 }
 
 static void *first_realloc(void *block, size_t size) {
-    STORE(next_realloc, (void *(*)(void *, size_t))lookup_next("realloc"));
+    STORE(next_realloc, (void *(*)(void *, size_t))next_definition("realloc"));
     return LOAD(next_realloc)(block, size);
 }
 
@@ -103,7 +99,7 @@ static void *first_realloc(void *block, size_t size) {
  * waits for a few more frees, so that a driver that reads a block just after freeing it still finds it
  * intact. */
 static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
-    static word rings[RINGS][RING_SLOTS]; /* inverted, so that they are not references */
+    static void *rings[RINGS][RING_SLOTS];
     static THREAD_LOCAL unsigned turn;
     if (*start & TAG_RETIRED) {
         /* A double free: let the allocator see both. */
@@ -113,10 +109,9 @@ static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
         untag(block, start);
     } else {
         *start |= TAG_RETIRED;
-        word *slot = &rings[mix((word)&turn) >> 58][turn++ % RING_SLOTS];
-        word oldest = __atomic_exchange_n(slot, ~(word)block, __ATOMIC_ACQ_REL);
-        block = (void *)~oldest;
-        if (!oldest || !(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
+        void **slot = &rings[mix((word)&turn) >> 58][turn++ % RING_SLOTS];
+        block = __atomic_exchange_n(slot, block, __ATOMIC_ACQ_REL);
+        if (!(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
         explicit_bzero(block, malloc_usable_size(block));
         untag(block, start);
         if (LOAD(dallocx)) {
@@ -260,19 +255,19 @@ bool tags_start(void) {
      * stub. */
     ((void (*)(void *))lookup_in(RTLD_DEFAULT, "free"))(NULL);
     struct object allocator;
-    if (!LOAD(saw_null_free) || !object_at(lookup_next("free"), &allocator)) return false;
-    if (!within(allocator.span, lookup_next("malloc")) ||
-        !within(allocator.span, lookup_next("malloc_usable_size")))
+    if (!LOAD(saw_null_free) || !object_at(next_definition("free"), &allocator)) return false;
+    if (!within(allocator.span, next_definition("malloc")) ||
+        !within(allocator.span, next_definition("malloc_usable_size")))
         return false;
     struct tag_leaf **leaves = map_pages(LEAVES * sizeof *leaves), **other = NULL;
     if (!leaves) return false;
     madvise(leaves, LEAVES * sizeof *leaves, MADV_NOHUGEPAGE);
     if (!__atomic_compare_exchange_n(&directory, &other, leaves, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         munmap(leaves, LEAVES * sizeof *leaves);
-    if (within(allocator.span, lookup_next("gnu_get_libc_version"))) facts_set(FACT_GLIBC_HEAP);
-    if (within(allocator.span, lookup_next("mallocx"))) {
-        STORE(mallocx, (__typeof__(mallocx))lookup_next("mallocx"));
-        STORE(dallocx, (__typeof__(dallocx))lookup_next("dallocx"));
+    if (within(allocator.span, next_definition("gnu_get_libc_version"))) facts_set(FACT_GLIBC_HEAP);
+    if (within(allocator.span, lookup_in(RTLD_DEFAULT, "mallocx"))) {
+        STORE(mallocx, (__typeof__(mallocx))next_definition("mallocx"));
+        STORE(dallocx, (__typeof__(dallocx))next_definition("dallocx"));
     }
     STORE(facts.tags, (word)LOAD(directory));
     return true;

@@ -96,20 +96,23 @@ FUNCTION(dlsym)
 1:  ret
 END(dlsym)
 
-/* Variadic, so its arguments are passed on untouched. */
-    .globl makecontext
-FUNCTION(makecontext)
-    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
+/* r11 is a `struct passage`. The arguments go on untouched, variadic ones too. */
+    .globl passage_entry
+    .hidden passage_entry
+FUNCTION(passage_entry)
+    .irp register, rax, r9, r8, rcx, rdx, rsi, rdi
     push %\register
     .cfi_adjust_cfa_offset 8
     .endr
-    call stacks_making_context
+    mov %r11, %rdi
+    mov %rsp, %rsi
+    call passage_dispatch
     mov %rax, %r11
-    .irp register, rax, r9, r8, rcx, rdx, rsi, rdi
+    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
     pop %\register
     .cfi_adjust_cfa_offset -8
     .endr
     jmp *%r11
-END(makecontext)
+END(passage_entry)
 
     .section .note.GNU-stack, "", @progbits

@@ -40,10 +40,7 @@ struct call {
 #define ARGUMENT(call, role) ((call)->hook->role ? (call)->arguments[(call)->hook->role - 1] : 0)
 
 /* Defines an exported function that runs `binding`, which must have hidden linkage. */
-#define EXPORT_BINDING(name, binding)                                                                        \
-    __asm__(".pushsection .text\n.globl " #name "\n.type " #name ", @function\n" #name ":\n"                 \
-            ".cfi_startproc\nendbr64\nlea " #binding "(%rip), %r11\njmp hook_entry\n.cfi_endproc\n"          \
-            ".size " #name ", . - " #name "\n.popsection")
+#define EXPORT_BINDING(name, binding) EXPORT_STUB(name, binding, hook_entry)
 
 /* A function pointer that runs `hook` in front of `real`. */
 word hook_bind(const struct hook *hook, word real);

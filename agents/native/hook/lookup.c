@@ -4,6 +4,7 @@
 #include "backend/opencl.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "hook/next.h"
 #include "stack/unwind.h"
 
 #include <dlfcn.h>
@@ -13,13 +14,14 @@ typedef void *dlsym_function(void *, const char *);
 
 /* The next dlsym may be that of a library that the user preloads, which must keep working. */
 static dlsym_function *next_dlsym(void) {
-    static dlsym_function *next;
-    dlsym_function *found = LOAD(next);
-    if (!found) {
-        dlsym_function *in_libc = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-        found = (dlsym_function *)in_libc(RTLD_NEXT, "dlsym");
-        STORE(next, found);
-    }
+    static word next;
+    return (dlsym_function *)next_cached(&next, "dlsym");
+}
+
+/* Another library's dlsym would take RTLD_NEXT to mean after itself. A failure is left for dlerror. */
+static word after_us(const char *name) {
+    dlsym_function *in_libc = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    volatile word found = (word)in_libc(RTLD_NEXT, name); /* not a tail call, which would hide who asks */
     return found;
 }
 
@@ -29,18 +31,9 @@ word lookup_in(void *handle, const char *name) {
     return found;
 }
 
-/* Through libc's own dlsym: another's would take RTLD_NEXT to mean after itself. */
-word lookup_next(const char *name) {
-    dlsym_function *in_libc = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
-    word found = (word)in_libc(RTLD_NEXT, name);
-    if (!found) dlerror();
-    return found;
-}
-
 static int next_dlclose(void *handle) {
     static word next;
-    if (!LOAD(next)) STORE(next, lookup_next("dlclose"));
-    return ((int (*)(void *))LOAD(next))(handle);
+    return ((__typeof__(&dlclose))next_cached(&next, "dlclose"))(handle);
 }
 
 void lookup_close(void *handle) { next_dlclose(handle); }
@@ -59,7 +52,8 @@ word lookup_loaded(const char *library, const char *name) {
 /* What `caller` would have bound to without us: a global definition, or one among the libraries that it
  * needs. */
 static word hidden_by_export(const char *name, word caller) {
-    word real = lookup_next(name);
+    word real = after_us(name);
+    if (!real) dlerror();
     struct object object;
     if (!real && object_at(caller, &object) && object.path[0]) real = lookup_loaded(object.path, name);
     return real;
@@ -90,9 +84,7 @@ static struct answer answer_for(const struct hook *hook, void *handle, word call
         /* Our export must not make a driver seem to be there. This failure is meant for the program's
          * dlerror. */
         found = hidden_by_export(hook->name, handle == RTLD_DEFAULT ? caller : 0);
-        if (!found)
-            return (struct answer){.value =
-                                       (word)((dlsym_function *)lookup_next("dlsym"))(RTLD_NEXT, hook->name)};
+        if (!found) return (struct answer){.value = after_us(hook->name)};
     }
     return (struct answer){.value = is_code(found) ? hook_bind(hook, found) : found};
 }

@@ -5,8 +5,6 @@
 
 /* dlsym without our hooks. A failure leaves nothing for the program's dlerror to find. */
 word lookup_in(void *handle, const char *name);
-/* The definition that ours hides. */
-word lookup_next(const char *name);
 /* A symbol of a library that is already loaded, or of what it needs. */
 word lookup_loaded(const char *library, const char *name);
 /* Finds and remembers the real function for an exported hook. */

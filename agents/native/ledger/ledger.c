@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct facts facts;
@@ -34,18 +34,20 @@ static struct state {
     char name[NAME_BYTES];
 } state;
 
-/* The file is opened afresh each time, because programs close descriptors that they do not know. */
-static int open_file(const char *suffix, int flags) {
-    char path[FOLDER_BYTES + NAME_BYTES + 16];
-    snprintf(path, sizeof path, "%s/%s%s", run_folder(), state.name, suffix);
-    return open(path, flags | O_RDWR | O_CLOEXEC | O_NOFOLLOW, 0600);
+/* The file is opened afresh each time, because programs close descriptors that they do not know. Making it
+ * needs no descriptor, so even a process that has none to spare leaves a trace. */
+static int open_file(bool make) {
+    char path[FOLDER_BYTES + NAME_BYTES + sizeof "/.ledger"];
+    snprintf(path, sizeof path, "%s/%s.ledger", run_folder(), state.name);
+    if (make && syscall(SYS_mknod, path, S_IFREG | 0600, 0) != 0)
+        return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
 }
 
-/* A sparse page on a full tmpfs is SIGBUS, and growing past the file size limit is SIGXFSZ. */
+/* A sparse page on a full tmpfs would raise SIGBUS. */
 static void *map_part(int file, off_t offset, size_t bytes) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)offset + bytes > limit.rlim_cur) return NULL;
-    if (posix_fallocate(file, offset, (off_t)bytes) != 0) return NULL;
+    if (!may_grow_to((uint64_t)offset + bytes) || posix_fallocate(file, offset, (off_t)bytes) != 0)
+        return NULL;
     void *part = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
     return part == MAP_FAILED ? NULL : part;
 }
@@ -77,7 +79,7 @@ static void create(void) {
     state.tried = true;
     if (!run_folder()) return;
     snprintf(state.name, sizeof state.name, "%d-%llx", getpid(), (unsigned long long)now());
-    int file = open_file(".ledger", O_CREAT | O_EXCL);
+    int file = open_file(true);
     if (file < 0) return;
     struct header *header = flock(file, LOCK_SH) == 0 ? map_part(file, 0, HEADER_BYTES) : NULL;
     close(file);
@@ -93,7 +95,7 @@ static bool grow(enum table table) {
     if (state.extent_count == MAX_EXTENTS || now() < state.retry_at) return false;
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    int file = open_file(".ledger", 0);
+    int file = open_file(false);
     off_t offset = HEADER_BYTES + (off_t)state.extent_count * EXTENT_BYTES;
     char *extent = file < 0 ? NULL : map_part(file, offset, EXTENT_BYTES);
     if (file >= 0) close(file);

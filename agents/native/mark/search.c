@@ -14,6 +14,10 @@ enum {
     LARGE_CHUNK = 1000
 };
 #define REGIONS ((size_t)1 << (ADDRESS_BITS - REGION_SHIFT))
+/* A handle may carry flags in its low bits. */
+#define TAG_BITS 7
+/* Headers, cookies and alignment put a pointer a little way into its chunk. Further in, it is often stale. */
+#define DEEP 4096
 #define LOW_ADDRESSES (UINT64_C(1) << 40)
 #define ADDRESS_MASK ((UINT64_C(1) << ADDRESS_BITS) - 1)
 
@@ -54,7 +58,9 @@ static void reach_chunk(struct graph *graph, const struct span *span, uint64_t a
     bool allocator = span->source == SOURCE_ALLOCATOR;
     if (next && (exact ? address == chunks->starts[next - 1]
                        : address + (allocator ? 9 : 0) <= chunks->ends[next - 1]))
-        graph_add_edge(graph, span->node, (uint32_t)(chunks->first_node + next - 1));
+        graph_add_edge(graph, span->node,
+                       (uint32_t)(chunks->first_node + next - 1) |
+                           (address - chunks->starts[next - 1] > DEEP ? INTERIOR : 0));
     if (!exact && !allocator && next < chunks->count && chunks->starts[next] - address <= 8)
         graph_add_edge(graph, span->node, (uint32_t)(chunks->first_node + next));
 }
@@ -68,7 +74,8 @@ static void reach_blocks(struct graph *graph, const struct span *span, uint64_t 
         uint32_t node = (uint32_t)(layer->first_node + next - 1);
         if (span->source == SOURCE_LENT && start == end) continue;
         if (address == start) graph_add_edge(graph, span->node, node);
-        else if (!exact && address <= end) graph_add_edge(graph, span->node, node | INTERIOR);
+        else if (!exact && (address <= end || address - start <= TAG_BITS))
+            graph_add_edge(graph, span->node, node | INTERIOR);
     }
 }
 

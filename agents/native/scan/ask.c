@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -45,10 +46,14 @@ void ask_for_scan(const struct call *call, enum occasion occasion, word context)
     strcpy(request.ledger, ledger_name());
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    /* An alarm that the program would have outrun by exiting must not go off while it waits for us. */
+    struct itimerval alarm = {0};
+    if (occasion == OCCASION_EXIT) setitimer(ITIMER_REAL, &(struct itimerval){0}, &alarm);
     int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (channel >= 0) {
         exchange(channel, &request);
         close(channel);
     }
+    if (timerisset(&alarm.it_value)) setitimer(ITIMER_REAL, &alarm, NULL);
     pthread_setcancelstate(cancellation, NULL);
 }

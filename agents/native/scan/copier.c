@@ -101,9 +101,7 @@ void copier_start(void) {
 }
 
 bool copier_exclude(void) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += EXCLUSION_SECONDS;
+    const struct timespec deadline = deadline_in(EXCLUSION_SECONDS * 1000 * MILLISECOND);
     return pthread_mutex_timedlock(&in_driver, &deadline) == 0;
 }
 

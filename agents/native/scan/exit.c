@@ -1,12 +1,13 @@
 #include "scan/exit.h"
 
 #include "driver/drivers.h"
-#include "hook/lookup.h"
+#include "hook/next.h"
 #include "scan/ask.h"
 #include "scan/copier.h"
 #include "scan/python.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -78,9 +79,18 @@ EXPORT_BINDING(exit_scan_now, scan_binding);
 
 static int (*program_main)(int, char **, char **);
 
+/* Threads that outlive main often still read its variables. This keeps the scan's frames off them. */
+static __attribute__((noinline)) int main_further_down(int count, char **arguments, char **environment) {
+    char gap[PAGE];
+    explicit_bzero(gap, sizeof gap);
+    int status = program_main(count, arguments, environment);
+    __asm__ volatile("" : : "r"(gap) : "memory");
+    return status;
+}
+
 /* libc calls exit after main without going through our export. By then main's variables are dead. */
 static int main_then_scan(int count, char **arguments, char **environment) {
-    int status = program_main(count, arguments, environment);
+    int status = main_further_down(count, arguments, environment);
     exit_scan_now();
     return status;
 }
@@ -91,18 +101,18 @@ EXPORT start_function __libc_start_main;
 int __libc_start_main(int (*main)(int, char **, char **), int count, char **arguments, void *init, void *fini,
                       void *loader_fini, void *stack_end) {
     program_main = main;
-    return ((start_function *)lookup_next("__libc_start_main"))(main_then_scan, count, arguments, init, fini,
-                                                                loader_fini, stack_end);
+    return ((start_function *)next_definition("__libc_start_main"))(main_then_scan, count, arguments, init,
+                                                                    fini, loader_fini, stack_end);
 }
 
 /* For blocks that destructors allocate. */
 __attribute__((destructor)) static void at_unload(void) { exit_scan_now(); }
 
-/* The dynamic loader cannot be called from a signal handler or a child of vfork. */
+/* Now, since a hook would otherwise call the loader, which a signal handler or a child of vfork must not. */
 void exit_prepare(void) {
     struct binding *bindings[] = {&exit_binding, &_exit_binding, &_Exit_binding, &quick_exit_binding};
     for (size_t i = 0; i < COUNT(bindings); i++)
-        STORE(bindings[i]->real, lookup_next(bindings[i]->hook->name));
+        STORE(bindings[i]->real, next_definition(bindings[i]->hook->name));
     ask_prepare();
 }
 

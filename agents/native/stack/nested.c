@@ -1,6 +1,8 @@
 /* Notices a coroutine's or a signal handler's stack that lies within a thread's own, as a local array does.
  * Frames below the stack pointer may then be live, so the scan must not skip them, nor a hook wipe them. */
-#include "hook/lookup.h"
+#include "hook/next.h"
+#include "hook/passage.h"
+#include "ledger/ledger.h"
 
 #include <signal.h>
 #include <ucontext.h>
@@ -14,19 +16,16 @@ static void notice(const void *stack) {
     if (within((struct range){here, top}, (word)stack)) facts_set(FACT_NESTED_STACKS);
 }
 
-/* Called by our makecontext, which jumps to the result. */
-word stacks_making_context(const ucontext_t *context);
-word stacks_making_context(const ucontext_t *context) {
-    static word next;
-    notice(context->uc_stack.ss_sp);
-    if (!LOAD(next)) STORE(next, lookup_next("makecontext"));
-    return LOAD(next);
+static void look_at_context(const struct passage *passage, const word *registers) {
+    notice(((const ucontext_t *)passage_argument(registers, passage->subject))->uc_stack.ss_sp);
 }
 
+EXPORT_PASSAGE(makecontext, look_at_context, .subject = 1);
+
+/* The argument is read only once the kernel has accepted it. */
 EXPORT int sigaltstack(const stack_t *stack, stack_t *old) {
     static word next;
-    if (!LOAD(next)) STORE(next, lookup_next("sigaltstack"));
-    int result = ((int (*)(const stack_t *, stack_t *))LOAD(next))(stack, old);
+    int result = ((__typeof__(&sigaltstack))next_cached(&next, "sigaltstack"))(stack, old);
     if (result == 0 && stack && !(stack->ss_flags & SS_DISABLE)) notice(stack->ss_sp);
     return result;
 }

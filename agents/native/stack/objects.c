@@ -11,8 +11,9 @@ extern const char _end[] __attribute__((visibility("hidden")));
 static pthread_rwlock_t iterating = PTHREAD_RWLOCK_INITIALIZER;
 
 static int iterate(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
-    /* This fails only in the forking thread itself, from another library's fork handler. */
-    bool locked = pthread_rwlock_rdlock(&iterating) == 0;
+    /* Not for long: another library's fork handler may be waiting for a lock that this thread holds. */
+    const struct timespec deadline = deadline_in(20 * MILLISECOND);
+    bool locked = pthread_rwlock_timedrdlock(&iterating, &deadline) == 0;
     int result = dl_iterate_phdr(callback, data);
     if (locked) pthread_rwlock_unlock(&iterating);
     return result;
@@ -22,9 +23,7 @@ static THREAD_LOCAL bool fork_holds_lock;
 
 /* With a deadline, since a fork from a signal handler may have interrupted this thread's own iteration. */
 void objects_before_fork(void) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += 1;
+    const struct timespec deadline = deadline_in(1000 * MILLISECOND);
     fork_holds_lock = pthread_rwlock_timedwrlock(&iterating, &deadline) == 0;
 }
 
@@ -92,6 +91,18 @@ bool object_at(word address, struct object *found) {
 const char *object_name(const struct object *object) {
     const char *slash = strrchr(object->path, '/');
     return slash ? slash + 1 : object->path;
+}
+
+word dynamic_value(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag) {
+    for (; dynamic && dynamic->d_tag; dynamic++)
+        if (dynamic->d_tag == tag) return dynamic->d_un.d_val;
+    return 0;
+}
+
+/* The loader relocates most of these entries in place, unless the section is read-only. */
+const void *dynamic_address(const ElfW(Dyn) * dynamic, word base, ElfW(Sxword) tag) {
+    word value = dynamic_value(dynamic, tag);
+    return (const void *)(value && value < base ? value + base : value);
 }
 
 bool is_code(word address) {

@@ -19,6 +19,8 @@ bool object_at(word address, struct object *found);
 /* The first segment of a type; given an address, the one that holds it. */
 const ElfW(Phdr) * object_segment(const struct object *object, uint32_t type, word address);
 const char *object_name(const struct object *object);
+word dynamic_value(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag);
+const void *dynamic_address(const ElfW(Dyn) * dynamic, word base, ElfW(Sxword) tag);
 bool is_code(word address);
 bool is_ours(word address);
 /* How many objects the process has ever loaded, and unloaded. */
