@@ -113,10 +113,22 @@ class Checkpoint(Record):
     gaps: Annotated[tuple[Text, ...], FailFast()] = ()
 
 
+class Related(Record):
+    """Another stack that explains a fault."""
+
+    role: Name = Field(description="What happened there, such as `allocated` or `first freed`.")
+    stack: Stack = ()
+
+
 class Failure(Blamed):
     kind: FaultKind
     count: Count = 1
     message: Text
+    call: Text | None = Field(None, description="The API call in progress.")
+    bytes: Count | None = Field(None, description="Size of the block or request concerned.")
+    related: tuple[Related, ...] = Field((), max_length=8)
+    consequences: tuple[Text, ...] = Field((), max_length=16, description="Later failures folded under it.")
+    last_calls: tuple[Text, ...] = Field((), max_length=64, description="Before the fault, oldest first.")
 
 
 class Fault(Failure):
