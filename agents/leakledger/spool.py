@@ -9,14 +9,16 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from leakledger import batching
 from leakledger.home import home, private_folder
-from leakledger_core.events import Batch, Event
+from leakledger_core.events import Batch, Event, RunStart
 
 _SPOOL = "spool"
 _SET_ASIDE = "set-aside"
+_LAST_POSTED = "last-posted"
 _UNFINISHED = ".part"
 _ABANDONED_SECONDS = 24 * 3600
 
@@ -50,6 +52,8 @@ class Writer:
                 unfinished.unlink(missing_ok=True)
             raise
         _sync(folder)
+        if os.environ.get("LEAKLEDGER_SERVER") and any(isinstance(event, RunStart) for event in events):
+            _note_posted(self._next.run)
 
     def _number(self, events: tuple[Event, ...]) -> Batch:
         batch = self._next.model_copy(update={"events": events})
@@ -68,6 +72,34 @@ def origin(batch: Path) -> tuple[str, str] | None:
         case [_, run, sender, _]:
             return run, sender
     return None
+
+
+def first_batches() -> list[tuple[datetime, str]]:
+    """When each run's first batch was written, and the run, for those that still have it here."""
+    found = []
+    for batch in waiting():
+        match batch.stem.split("+"):
+            case [written, run, sender, "00000000"] if written.isdecimal() and sender != _SET_ASIDE:
+                found.append((datetime.fromtimestamp(int(written) / 1e9, UTC), run))
+    return found
+
+
+def last_posted() -> tuple[datetime, str] | None:
+    """The latest run that was spooled for LEAKLEDGER_SERVER, and when. That service has others' runs too."""
+    note = home() / _LAST_POSTED
+    try:
+        return datetime.fromtimestamp(note.stat().st_mtime, UTC), note.read_text(errors="replace")
+    except FileNotFoundError:
+        return None
+
+
+def _note_posted(run_id: str) -> None:
+    # The batches are stored by now, so a failure here must not read as a failure to spool them.
+    with suppress(OSError):
+        descriptor, name = tempfile.mkstemp(suffix=_UNFINISHED, dir=home() / _SPOOL)
+        with open(descriptor, "w") as file:
+            file.write(run_id)
+        os.replace(name, home() / _LAST_POSTED)
 
 
 def set_aside(batch: Path) -> Path:

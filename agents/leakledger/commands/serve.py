@@ -2,7 +2,8 @@
 
 import os
 import shlex
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,14 @@ from leakledger.errors import UserError
 from leakledger.home import home, private_folder
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from leakledger_core.events import Event
+    from leakledger_core.report import Run
     from leakledger_service.database import Database
+
+_DATABASE_FILE = "leakledger.db"
+_PAGE = 1000
 
 
 def serve(
@@ -41,7 +49,7 @@ def _serve(host: str, port: int) -> None:
     with ExitStack() as stack:
         socket = stack.enter_context(listener.listen(host, port))
         folder = _state_folder()
-        url = os.environ.get("LEAKLEDGER_DATABASE_URL") or sqlite_url(folder / "leakledger.db")
+        url = os.environ.get("LEAKLEDGER_DATABASE_URL") or sqlite_url(folder / _DATABASE_FILE)
         database = stack.enter_context(closing(Database(url)))
         database.migrate()
         admin.install(database, folder / "token")
@@ -85,3 +93,58 @@ def _announce(url: str, token_file: Path) -> None:
     typer.echo(f"LeakLedger is serving at {url}")
     typer.echo("For losses by library:")
     typer.echo(f'  curl -H "Authorization: Bearer $(cat {shlex.quote(str(token_file))})" {url}/api/v1/losses')
+
+
+def local_runs() -> Iterator["Run"]:
+    """The runs in the database of this user's `serve`, latest first, whether or not it is running."""
+    if not _has_database():
+        return
+    from leakledger_service.runs import store
+    from leakledger_service.runs.cursor import Cursor
+    from leakledger_service.runs.filters import RunFilter
+
+    with _reading() as connection:
+        page = store.page(connection, RunFilter(), None, _PAGE)
+        yield from page.items
+        while page.next:
+            page = store.page(connection, RunFilter(), Cursor.decode(page.next), _PAGE)
+            yield from page.items
+
+
+def local_events(run_id: str) -> list["Event"]:
+    """What that database holds of a run."""
+    if not _has_database():
+        return []
+    from leakledger_service.events import store
+
+    with _reading() as connection:
+        return store.everything(connection, run_id)
+
+
+def _has_database() -> bool:
+    return bool(os.environ.get("LEAKLEDGER_DATABASE_URL")) or (home() / _DATABASE_FILE).exists()
+
+
+@contextmanager
+def _reading() -> Iterator["Connection"]:
+    from sqlalchemy.exc import DBAPIError
+
+    from leakledger.drain import one_line
+    from leakledger_service.database import Database
+    from leakledger_service.engines import sqlite_url
+    from leakledger_service.errors import DatabaseUnavailable, SetupError
+
+    try:
+        database = Database(os.environ.get("LEAKLEDGER_DATABASE_URL") or sqlite_url(home() / _DATABASE_FILE))
+    except SetupError as error:
+        raise UserError(one_line(str(error))) from None
+    try:
+        with closing(database), database.reading() as connection:
+            yield connection
+    except (DatabaseUnavailable, DBAPIError) as error:
+        cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
+        raise UserError(
+            one_line(
+                f"cannot read the database {database.name}: {cause}; start `leakledger serve` to check it"
+            )
+        ) from None

@@ -1,0 +1,199 @@
+"""Finds a past run's report: in a JSON file, the spool, the local database or at LEAKLEDGER_SERVER.
+
+The local database is read directly, so no token goes to a port that anyone could have bound.
+"""
+
+import math
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from leakledger import delivery, spool
+from leakledger.commands.serve import local_events, local_runs
+from leakledger.drain import BATCH_MISSING, Unavailable, one_line
+from leakledger.errors import UserError
+from leakledger.home import home
+from leakledger_core.events import Batch, Event, Gap, RunEnd, RunStart
+from leakledger_core.report import Report, Run
+from leakledger_core.state import RunState
+
+UNDELIVERED = "Some of this run's events wait in the spool, and have not reached the service."
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_DELIVERY_SECONDS = 10.0
+_ANSWER_SECONDS = 60.0
+_PAGE = 1000
+_SEARCHED = 20_000
+_Answer = TypeVar("_Answer", bound=BaseModel)
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+def find_report(run: str) -> Report:
+    """`run` is an id, a unique prefix of one, `last`, a JSON report's path or `-`. Raises `UserError`."""
+    try:
+        if run == "last":
+            return _by_id(_last()) or _missing("last")
+        if _is_file(run):
+            return _from_file(run)
+        return _by_id(run) or _by_id(_complete(run)) or _missing(run)
+    except Unavailable as error:
+        raise UserError(one_line(str(error))) from None
+    except OSError as error:
+        raise UserError(f"cannot read {error.filename!r}: {error.strerror}; check LEAKLEDGER_HOME") from None
+
+
+def _is_file(run: str) -> bool:
+    looks_like_one = not _ID.fullmatch(run) or run.endswith(".json")
+    return looks_like_one or (os.path.exists(run) and not os.path.isdir(run))
+
+
+def _from_file(name: str) -> Report:
+    shown = "standard input" if name == "-" else repr(name)
+    try:
+        document = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        return Report.model_validate_json(document.decode("utf-8-sig", "replace"))
+    except OSError as error:
+        raise UserError(f"cannot read {shown}: {error.strerror}; give a run id, `last` or a report") from None
+    except ValidationError as error:
+        raise UserError(
+            f"{shown} is not a LeakLedger report ({_first_problem(error)}); "
+            "give a file that --json wrote, or pass a log to `leakledger import`"
+        ) from None
+
+
+def _first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return one_line(": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]])))
+
+
+def _last() -> str:
+    # The spool comes first: a batch that leaves it meanwhile is in the database by then.
+    starts = spool.first_batches()
+    starts += [(run.started or _NEVER, run.id) for run in islice(local_runs(), 1)]
+    if delivery.named_server() and (posted := spool.last_posted()):
+        starts.append(posted)
+    if not starts:
+        raise UserError(
+            f"no run is recorded in {home()}; make one with `leakledger run`, or give a run id or a report"
+        )
+    return max(starts)[1]
+
+
+def _complete(prefix: str) -> str:
+    known = {origin[0] for batch in spool.waiting() if (origin := spool.origin(batch))}
+    known |= {run.id for run in local_runs()}
+    if delivery.named_server():
+        known |= {run.id for run in _served_runs()}
+    matches = sorted(run_id for run_id in known if run_id.startswith(prefix))
+    if len(matches) > 1:
+        examples = ", ".join(matches[:3]) + (", ..." if matches[3:] else "")
+        raise UserError(f"{len(matches)} runs start with {prefix!r} ({examples}); give more of the id")
+    return matches[0] if matches else _missing(prefix)
+
+
+def _missing(run: str) -> NoReturn:
+    places = f"in {home()}" + (" or at LEAKLEDGER_SERVER" if delivery.named_server() else "")
+    raise UserError(
+        f"there is no run {run!r} {places}; check the id, or try `last`. A run with --no-upload is not kept"
+    )
+
+
+def _by_id(run_id: str) -> Report | None:
+    events, whole = _spooled(run_id)
+    if whole:
+        return RunState(run_id, events).report()
+    kept = local_events(run_id)
+    elsewhere = delivery.named_server() and not any(isinstance(event, RunEnd) for event in kept)
+    if elsewhere and (served := _served_report(run_id, deliver=bool(events))):
+        return served
+    return RunState(run_id, [*kept, *events]).report() if kept or events else None
+
+
+def _spooled(run_id: str) -> tuple[list[Event], bool]:
+    """A run's events in the spool, and whether they are all that it has."""
+    events: list[Event] = []
+    sequences: dict[str, set[int]] = {}
+    intact = True
+    for path in _batches_of(run_id):
+        try:
+            batch = Batch.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            intact = False  # It has just been delivered.
+        except (OSError, ValidationError):
+            events.append(Gap(message=BATCH_MISSING))
+        else:
+            events += batch.events
+            sequences.setdefault(batch.sender, set()).add(batch.sequence)
+    unbroken = all(max(numbers) + 1 == len(numbers) for numbers in sequences.values())
+    return events, intact and unbroken and {RunStart, RunEnd} <= set(map(type, events))
+
+
+def _batches_of(run_id: str) -> list[Path]:
+    return [path for path in spool.waiting() if (origin := spool.origin(path)) and origin[0] == run_id]
+
+
+def _served_report(run_id: str, *, deliver: bool) -> Report | None:
+    if deliver:
+        delivery.deliver(_DELIVERY_SECONDS)
+    waits = bool(_batches_of(run_id))
+    report = _get(Report, f"runs/{run_id}/report")
+    if report and waits:
+        return report.model_copy(update={"complete": False, "gaps": (*report.gaps, UNDELIVERED)})
+    return report
+
+
+class _Page(BaseModel):
+    items: list[Run]
+    next: str | None = None
+
+
+def _served_runs() -> Iterator[Run]:
+    cursor: dict[str, str] = {}
+    for _ in range(_SEARCHED // _PAGE):
+        page = _get(_Page, "runs", limit=str(_PAGE), **cursor)
+        if page is None:
+            raise UserError("LEAKLEDGER_SERVER has no list of runs; check that it names the service")
+        yield from page.items
+        if not page.next:
+            return
+        cursor = {"cursor": page.next}
+    raise UserError(f"the service has over {_SEARCHED:,} runs, and none with this id; give the whole id")
+
+
+def _get(model: type[_Answer], route: str, **parameters: str) -> _Answer | None:
+    """An answer of the service, or None for 404."""
+    import httpx
+
+    from leakledger.posting import Poster
+
+    token = os.environ.get("LEAKLEDGER_TOKEN", "").strip()
+    # The poster's client has the rules on URLs, tokens and proxies.
+    with closing(Poster(delivery.named_server() or "", token, math.inf)) as poster:
+        url = poster._url
+        try:
+            response = poster._client.get(f"api/v1/{route}", params=parameters, timeout=_ANSWER_SECONDS)
+        except httpx.HTTPError as error:
+            raise Unavailable(
+                f"cannot reach {url} ({error}); check LEAKLEDGER_SERVER, or try later"
+            ) from None
+    status = response.status_code
+    if status == 404:
+        return None
+    if status in (401, 403):
+        raise Unavailable(f"{url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
+    if response.is_server_error or status in (408, 429):
+        raise Unavailable(f"{url} answered {status}; try again later")
+    try:
+        return model.model_validate_json(response.content)
+    except ValidationError:
+        raise Unavailable(
+            f"{url} answered {status}, not as the service does; check LEAKLEDGER_SERVER"
+        ) from None
