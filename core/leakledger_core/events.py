@@ -43,6 +43,7 @@ class RunEnd(Record):
     exit_code: int | None = Field(None, ge=0, le=255)
     signal: int | None = Field(None, ge=1, le=255)
     processes: Count = Field(0, description="How many sent checkpoints, so that a missing one is noticed.")
+    versions: dict[Name, Name] = Field(default_factory=dict, max_length=MAX_LABELS)
 
 
 class Blamed(Record):

@@ -19,6 +19,7 @@ class Run(Record):
     ended: datetime | None = None
     exit_code: int | None = None
     signal: int | None = None
+    versions: dict[str, str] = Field(default_factory=dict, description="Of the system and GPU libraries.")
 
 
 class Amounts(Record):

@@ -1,0 +1,1 @@
+"""Fails the test that leaks GPU memory."""
