@@ -6,18 +6,31 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from leakledger_core import explain, names, owners
-from leakledger_core.events import Fault, Site
+from leakledger_core.events import Fault, Related, Site
 from leakledger_core.explain import Explanation
 from leakledger_core.fingerprint import content_id, fingerprint
 from leakledger_core.owners import NOBODY, PROGRAM, Owner, Placed
 from leakledger_core.ruleset import Call, Role, Rules
-from leakledger_core.terms import MAX_FRAMES, VENDORS, FaultKind, Frame, Party, Space, storable
+from leakledger_core.terms import MAX_COUNT, MAX_FRAMES, VENDORS, FaultKind, Frame, Party, Space, storable
+
+MAX_RELATED = 8
+MAX_CONSEQUENCES = 16
+MAX_LAST_CALLS = 64
 
 _HOST_ALLOCATOR: tuple[Role, ...] = ("allocator",)
 _GPU_ALLOCATOR: tuple[Role, ...] = ("allocator", "api", "binding", "pool")
 _GO_BETWEENS: tuple[Role, ...] = ("allocator", "binding", "interpreter")
 _HOST_FAULTS: tuple[FaultKind, ...] = ("crash", "invalid-access", "uninitialised", "other")
+_C_NAME = re.compile(r"(?!libcudart_static_)[A-Za-z]\w*")
 _ADDRESS = re.compile(r"0x[0-9A-Fa-f]+")
+
+
+class Account(NamedTuple):
+    """Whose a fault is, where its message tells more than a stack could."""
+
+    library: str
+    responsible: Party
+    why: str
 
 
 class _Ruling(NamedTuple):
@@ -83,25 +96,47 @@ def fault(
     executable: str | None,
     *,
     space: Space | None = None,
+    call: str | None = None,
+    size: int | None = None,
+    related: Sequence[tuple[str, Sequence[Frame]]] = (),
+    consequences: Sequence[str] = (),
+    last_calls: Sequence[str] = (),
+    account: Account | None = None,
 ) -> Fault:
-    """Blame a fault. `space` is that of the memory concerned; without it, the kind and the stack decide."""
+    """Blame a fault. `space` is that of the memory concerned; without it, the kind and the stack decide.
+
+    `related` pairs a role with a full stack. Without `call`, the stack shows which one was in progress.
+    """
     placed, _ = _above_startup(owners.place(rules, stack, executable))
     if space is None:
         on_host = kind in _HOST_FAULTS or bool(placed and placed[0].owner.role == "allocator")
         space = "host" if on_host else "device"
-    start = _allocator_depth(placed, space)
-    kept = _trimmed(placed[start:] or placed)
-    owner = owners.helper(rules, executable) or _asker(placed[start:], space)[0]
+    outside = placed[_allocator_depth(placed, space) :]
+    kept = _trimmed(outside or placed)
+    call = call or _call_in_progress(placed)
+    if account is None:
+        owner = owners.helper(rules, executable) or _as_driver(_asker(outside, space)[0], outside)
+        entry = _entry(outside)
+        why = explain.fault(owner, placed, outside, call or (entry and entry.name))
+        account = Account(owner.name, owner.party, why)
     return Fault(
-        id=content_id((kind, _ADDRESS.sub("", message), owner.name), kept),
-        fingerprint=fingerprint((kind, owner.name), kept),
+        id=content_id((kind, _ADDRESS.sub("", message), account.library), kept),
+        fingerprint=fingerprint((kind, account.library), kept),
         kind=kind,
         count=count,
         message=storable(message),
-        library=owner.name,
-        responsible=owner.party,
-        why=storable(explain.fault(owner, placed[start:], _entry(placed[start:]))),
+        library=account.library,
+        responsible=account.responsible,
+        why=storable(account.why),
         stack=tuple(each.frame for each in kept),
+        call=call and storable(call),
+        bytes=size and min(size, MAX_COUNT),
+        related=tuple(
+            Related(role=role, stack=_shown(rules, frames, executable, space))
+            for role, frames in related[:MAX_RELATED]
+        ),
+        consequences=tuple(map(storable, consequences[:MAX_CONSEQUENCES])),
+        last_calls=tuple(map(storable, last_calls[-MAX_LAST_CALLS:])),
     )
 
 
@@ -110,6 +145,32 @@ def allocating_frames(rules: Rules, stack: Sequence[Frame]) -> int:
     placed = owners.place(rules, stack, None)
     create = _create_frame(placed, "device")
     return max(_allocator_depth(placed, "device"), 0 if create is None else create + 1)
+
+
+def _shown(rules: Rules, stack: Sequence[Frame], executable: str | None, space: Space) -> tuple[Frame, ...]:
+    placed, _ = _above_startup(owners.place(rules, stack, executable))
+    return tuple(each.frame for each in _trimmed(placed[_allocator_depth(placed, space) :] or placed))
+
+
+def _call_in_progress(placed: Sequence[Placed]) -> str | None:
+    """The C function through which the program entered other code, or else the outermost of a GPU API."""
+    inside = list(takewhile(lambda each: each.owner.party != "application", placed))
+    public = [
+        each
+        for each in inside
+        if _C_NAME.fullmatch(each.name or "") and each.owner.role not in ("allocator", "interpreter")
+    ]
+    of_api = [each for each in public if each.owner.role == "api"]
+    chosen = of_api or (public if len(inside) < len(placed) else [])
+    return names.call_name(chosen[-1].name or "") if chosen else None
+
+
+def _as_driver(owner: Owner, outside: Sequence[Placed]) -> Owner:
+    """A library that the OpenCL loader calls is a vendor's driver, whether or not a rule knows it."""
+    callers = (e.owner for e in outside if e.owner.role != "allocator" and e.owner not in (owner, NOBODY))
+    if owner.party == "library" and next(callers, NOBODY).name == "libOpenCL":
+        return Owner(owner.name, "driver", title="an OpenCL driver")
+    return owner
 
 
 def _above_startup(placed: list[Placed]) -> tuple[list[Placed], bool]:

@@ -93,7 +93,9 @@ def unlisted(helper: Owner | None) -> str:
     return f"It is counted in {where}, with no record of who asked for it."
 
 
-def fault(owner: Owner, outside: Sequence[Placed], entry: Placed | None) -> str:
+def fault(owner: Owner, stack: Sequence[Placed], outside: Sequence[Placed], call: str | None) -> str:
+    if owner.name == NOBODY.name and not stack:
+        return "No stack came with it, so whose code did it is unknown; a backtrace from gdb would show that."
     if owner.name == NOBODY.name:
         return "The stack does not name the code in which it happened."
     if owner.role == "helper":
@@ -101,7 +103,7 @@ def fault(owner: Owner, outside: Sequence[Placed], entry: Placed | None) -> str:
     if owner.party == "application":
         name = outside[0].name if outside and owner.role != "interpreter" else None
         return f"It happened in {_described(owner)}{f', in {name}' if name else ''}."
-    return f"It happened in {_described(owner)}{_inside(entry and entry.name)}."
+    return f"It happened in {_described(owner)}{_inside(call)}."
 
 
 def _release(call: Call) -> str:

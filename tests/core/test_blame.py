@@ -119,3 +119,34 @@ def test_any_stack_gets_a_ruling(rules, space, call, frames, executable):
     assert site.why.endswith(".")
     assert not any("/" in (frame.module or "") for frame in site.stack)
     assert blame.fault(rules, "crash", "", 1, frames, executable).library
+
+
+def test_a_fault_knows_the_call_in_progress(rules):
+    frames = stack(
+        "__GI_abort @ abort.c:1\nrocblas_abort @ a.cpp:1\n_rocblas_handle::~_rocblas_handle @ h.hpp:2\n"
+        "rocblas_destroy_handle @ b.cpp:3\nmain @ main.cpp:4"
+    )
+    fault = blame.fault(rules, "crash", "SIGABRT", 1, frames, None)
+    assert (fault.library, fault.call) == ("librocblas", "rocblas_destroy_handle")
+    assert blame.fault(rules, "crash", "SIGSEGV", 1, stack("main in app"), None).call is None
+
+
+def test_what_the_opencl_loader_calls_is_a_driver(rules):
+    frames = stack("free in libc.so.6\n? in libnew.so\ndlopen in libc.so.6\nclGetPlatformIDs in libOpenCL.so")
+    fault = blame.fault(rules, "invalid-free", "free(): invalid pointer", 1, frames, None)
+    assert (fault.library, fault.responsible, fault.call) == ("libnew", "driver", "clGetPlatformIDs")
+
+
+def test_a_faults_details_are_trimmed_and_kept_within_limits(rules):
+    freed = stack("free in libc.so.6\ndrop @ a.c:2 in app\nmain @ a.c:9 in app\n_start in app")
+    many = [str(number) for number in range(100)]
+    details = {"related": [("freed", freed)] * 20, "consequences": many, "last_calls": many, "size": 1 << 70}
+    fault = blame.fault(rules, "double-free", "again", 1, freed, "app", **details)
+    assert [frame.function for frame in fault.related[0].stack] == ["drop", "main"]
+    assert (fault.consequences[0], fault.last_calls[-1]) == ("0", "99")
+
+
+def test_a_messages_own_account_stands_over_the_stack(rules):
+    account = blame.Account("libhsa-runtime64", "runtime", "It said so.")
+    fault = blame.fault(rules, "failed-free", "failed", 1, stack("main in app"), "app", account=account)
+    assert (fault.library, fault.responsible, fault.why) == account
