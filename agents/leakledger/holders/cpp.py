@@ -1,0 +1,95 @@
+"""Finds PyTorch's C++ objects by their run-time type information, so that no release's offsets are needed."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+
+from leakledger.holders.memory import Memory, Torn, is_pointer
+
+
+class Role(Enum):
+    TENSOR = auto()
+    STORAGE = auto()
+    AUTOGRAD_META = auto()
+    NODE = auto()
+    PYTHON_NODE = auto()
+
+
+_ROLES = {
+    "N3c1010TensorImplE": Role.TENSOR,
+    "N3c1011StorageImplE": Role.STORAGE,
+    "N5torch8autograd12AutogradMetaE": Role.AUTOGRAD_META,
+    "N5torch8autograd4NodeE": Role.NODE,
+    "N5torch8autograd6PyNodeE": Role.PYTHON_NODE,
+}
+NODES = (Role.NODE, Role.PYTHON_NODE)
+_MOST_BASES, _MOST_REMEMBERED = 8, 1 << 16
+# What is wanted of a tensor or a storage comes right after its virtual table and reference counts.
+_FIRST_WORDS = 5
+
+
+class Cpp:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self._roles: dict[int, Role | None] = {}
+
+    def table(self, address: int) -> int:
+        """An object's first word, which is the same for all of one class."""
+        return int.from_bytes(self._memory.some(address, 8), "little") if is_pointer(address) else 0
+
+    def role(self, address: int) -> Role | None:
+        return self.role_of_table(self.table(address))
+
+    def known_table(self, word: int) -> bool:
+        return self._roles.get(word) is not None
+
+    def role_of_table(self, table: int) -> Role | None:
+        if not is_pointer(table):
+            return None
+        if table in self._roles:
+            return self._roles[table]
+        try:
+            role = self._read_role(table)
+        except Torn:
+            role = None
+        if role or len(self._roles) < _MOST_REMEMBERED:
+            self._roles[table] = role
+        return role
+
+    def _read_role(self, table: int) -> Role | None:
+        """In the Itanium ABI a virtual table follows a zero and its type_info, which names the first base."""
+        to_top, info = self._memory.words(table - 16, 2)
+        for _ in range(_MOST_BASES):
+            if to_top or not is_pointer(info):
+                break
+            _, name, only_base, first_base = self._memory.words(info, 4)
+            if role := _ROLES.get(self._memory.c_string(name)):
+                return role
+            # With several bases, flags and a count come first.
+            info = first_base if only_base >> 32 <= _MOST_BASES and only_base & 0xFFFFFFFF < 4 else only_base
+        return None
+
+    def first(self, words: Sequence[int], *roles: Role) -> int:
+        return next((word for word in words if self.role(word) in roles), 0)
+
+    def data(self, address: int) -> Sequence[int]:
+        """Words among which is the data pointer of this TensorImpl or StorageImpl."""
+        words = self._memory.some_words(address, _FIRST_WORDS)
+        if words and self.role_of_table(words[0]) is Role.TENSOR:
+            words = self._memory.some_words(self.first(words[1:], Role.STORAGE), _FIRST_WORDS)
+        return words[1:] if words and self.role_of_table(words[0]) is Role.STORAGE else ()
+
+    def autograd(self, tensor: int) -> tuple[int, int]:
+        """A TensorImpl's `grad` and `grad_fn`, or zeros."""
+        meta = self.first(self._memory.some_words(tensor, _FIRST_WORDS)[1:], Role.AUTOGRAD_META)
+        words = self._memory.some_words(meta, 7)
+        if len(words) < 7:
+            return 0, 0
+        # They follow a std::string, whose buffer may hold a stale pointer. The old ABI's is one word.
+        grad, grad_fn = words[5:7] if words[1] == meta + 24 else words[2:4]
+        return self.first([grad], Role.TENSOR), self.first([grad_fn], *NODES)
+
+    def vectors(self, words: Sequence[int]) -> Iterator[Sequence[int]]:
+        """The contents of whatever looks like a std::vector that is not empty."""
+        for begin, end, limit in zip(words, words[1:], words[2:], strict=False):
+            if begin < end <= limit <= begin + (1 << 18) and is_pointer(begin) and not (end | limit) & 7:
+                yield self._memory.some_words(begin, (end - begin) // 8)

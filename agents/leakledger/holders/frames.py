@@ -1,0 +1,124 @@
+"""Python frames: those of the running threads, and their variables and lines."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from leakledger.holders import layouts
+from leakledger.holders.heap import Heap
+from leakledger.holders.kinds import Form
+from leakledger.holders.memory import Torn
+
+_MOST_THREADS, _MOST_FRAMES, _MOST_VARIABLES, _LONGEST_LINE_TABLE = 1024, 1024, 4096, 1 << 18
+
+
+def stacks(heap: Heap, interpreter: int) -> list[list[int]]:
+    """Each thread's frames: the oldest thread first, and the outermost frame first."""
+    memory, layout = heap.memory, heap.layout
+    found: dict[int, list[int]] = {}
+    with suppress(Torn):
+        thread = memory.word(interpreter + layout.interpreter_threads)
+        while thread and thread not in found and len(found) < _MOST_THREADS:
+            found[thread] = _stack(heap, thread)
+            thread = memory.word(thread + layouts.THREAD_NEXT)
+    return list(found.values())[::-1]
+
+
+def _stack(heap: Heap, thread: int) -> list[int]:
+    """A busy thread's innermost frames are gone before they are read, so a broken walk is tried again."""
+    memory, layout = heap.memory, heap.layout
+    frames: dict[int, None] = {}
+    for _ in range(5):
+        frames = {}
+        with suppress(Torn):
+            frame = memory.word(thread + layout.thread_frame)
+            if layout.c_frame_current is not None:
+                frame = memory.word(frame + layout.c_frame_current)
+            while frame and frame not in frames and len(frames) < _MOST_FRAMES:
+                frames[frame] = None
+                frame = memory.word(frame + layout.frame_previous)
+            if not frame:
+                break
+    return list(frames)[::-1]
+
+
+def code_of(heap: Heap, frame: int) -> int:
+    code = heap.memory.word(frame + heap.layout.frame_code) & ~1
+    kind = heap.kinds.at(heap.memory.word(code + layouts.OBJECT_TYPE))
+    if not kind or kind.name != "code":
+        raise Torn
+    return code
+
+
+def file_of(heap: Heap, code: int) -> str:
+    return heap.text(heap.memory.word(code + heap.layout.code_file))
+
+
+def variable_names(heap: Heap, code: int) -> Sequence[int]:
+    """In the order of a frame's slots: arguments first, and free variables last."""
+    layout = heap.layout
+    names: list[int] = []
+    for offset in filter(None, (layout.code_variables, layout.code_cells, layout.code_free)):
+        names += heap.items(heap.memory.word(code + offset), Form.TUPLE)[:_MOST_VARIABLES]
+    return names
+
+
+def variables(heap: Heap, frame: int, *, suspended: bool) -> Iterator[tuple[int, int]]:
+    """Names and values. A suspended frame also has operands, such as what it awaits; their name is 0."""
+    memory, layout = heap.memory, heap.layout
+    names = variable_names(heap, code_of(heap, frame))
+    operands = 0
+    if suspended and layout.minor >= 14:
+        operands = (memory.word(frame + layout.frame_top) - frame - layout.frame_locals) // 8 - len(names)
+    elif suspended:
+        operands = memory.number(frame + layout.frame_top, 4) - (len(names) if layout.minor > 10 else 0)
+    if not -len(names) <= operands <= _MOST_VARIABLES:
+        raise Torn
+    for index, value in enumerate(memory.words(frame + layout.frame_locals, len(names) + operands)):
+        # From 3.14, a low bit marks a reference that is only borrowed.
+        if value and not value & 1:
+            yield names[index] if index < len(names) else 0, value
+
+
+def place(heap: Heap, frame: int) -> str:
+    """Such as `main() at train.py:12`."""
+    memory, layout = heap.memory, heap.layout
+    code = code_of(heap, frame)
+    table = memory.word(code + layout.code_lines)
+    length = min(memory.word(table + layouts.OBJECT_LENGTH), _LONGEST_LINE_TABLE)
+    entries = memory.read(table + layouts.BYTES_DATA, length)
+    if layout.code_instructions:
+        offset = memory.word(frame + layout.frame_instruction) - code - layout.code_instructions
+        steps = _location_steps(entries)
+    else:
+        offset = 2 * memory.number(frame + layout.frame_instruction, 4)
+        steps = ((size, (lines ^ 128) - 128 if lines != 128 else 0) for size, lines in _pairs(entries))
+    line = memory.number(code + layout.code_first_line, 4)
+    for size, lines in steps:
+        line += lines
+        offset -= size
+        if offset < 0 < size:
+            break
+    name = heap.text(memory.word(code + layout.code_name))
+    return f"{name[:60]}() at {PurePosixPath(file_of(heap, code)).name[:60]}:{line}"
+
+
+def _pairs(entries: bytes) -> Iterator[tuple[int, int]]:
+    return zip(entries[::2], entries[1::2], strict=False)
+
+
+def _location_steps(entries: bytes) -> Iterator[tuple[int, int]]:
+    """Bytes of code and the change of line, from the format of CPython's InternalDocs/code_objects.md."""
+    for index, first in enumerate(entries):
+        if not first & 128:
+            continue
+        form, lines = first >> 3 & 15, 0
+        if form in (13, 14):
+            for shift, byte in enumerate(entries[index + 1 : index + 7]):
+                lines |= (byte & 63) << 6 * shift
+                if not byte & 64:
+                    break
+            lines = -(lines >> 1) if lines & 1 else lines >> 1
+        elif form in (11, 12):
+            lines = form - 10
+        yield 2 * ((first & 7) + 1), lines

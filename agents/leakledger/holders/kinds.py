@@ -1,0 +1,136 @@
+"""What the search needs to know about one of the workload's types."""
+
+import struct
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from leakledger.holders import layouts
+from leakledger.holders.memory import Memory, Torn, is_pointer
+
+
+class Form(Enum):
+    """How an object is read."""
+
+    LEAF = auto()
+    INT = auto()
+    LIST = auto()
+    TUPLE = auto()
+    SET = auto()
+    DEQUE = auto()
+    DICT = auto()
+    CLASS = auto()
+    FUNCTION = auto()
+    CELL = auto()
+    FRAME = auto()
+    GENERATOR = auto()
+    THREAD_LOCAL = auto()
+    TENSOR = auto()
+    NANOBIND = auto()
+    PYBIND = auto()
+    OTHER = auto()
+
+
+# Modules are roots, weak references hold nothing, and the rest lead only to types and code.
+_LEAVES = (
+    "str bytes bytearray float complex bool NoneType range code module PyCapsule numpy.generic numpy.dtype "
+    "getset_descriptor member_descriptor method_descriptor wrapper_descriptor classmethod_descriptor "
+    "weakref weakproxy weakcallableproxy weakref.ReferenceType weakref.ProxyType weakref.CallableProxyType"
+)
+_FORMS = dict.fromkeys(_LEAVES.split(), Form.LEAF) | {
+    "int": Form.INT,
+    "list": Form.LIST,
+    "tuple": Form.TUPLE,
+    "set": Form.SET,
+    "frozenset": Form.SET,
+    "collections.deque": Form.DEQUE,
+    "dict": Form.DICT,
+    "type": Form.CLASS,
+    "function": Form.FUNCTION,
+    "cell": Form.CELL,
+    "frame": Form.FRAME,
+    "generator": Form.GENERATOR,
+    "coroutine": Form.GENERATOR,
+    "async_generator": Form.GENERATOR,
+    "_thread._local": Form.THREAD_LOCAL,
+    "torch._C.TensorBase": Form.TENSOR,
+    "torch._C._TensorBase": Form.TENSOR,
+    "torch._C.StorageBase": Form.TENSOR,
+}
+_MOST_BASES, _MOST_MEMBERS, _LARGEST_OBJECT = 40, 128, 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    address: int
+    name: str
+    form: Form
+    size: int
+    flags: int
+    dict_offset: int
+    weak_list: int
+    members: dict[int, str]  # by offset; `__slots__` are among them
+    base: "Kind | None"
+
+    def lineage(self) -> list["Kind"]:
+        return [self, *self.base.lineage()] if self.base else [self]
+
+    def is_a(self, name: str) -> bool:
+        return self.name == name or (self.base is not None and self.base.is_a(name))
+
+
+class Kinds:
+    """Takes an address for a type only if the type of its type, and so on, ends at `type`."""
+
+    def __init__(self, memory: Memory, type_type: int) -> None:
+        self._memory = memory
+        self._type_type = type_type
+        self._known: dict[int, Kind | None] = {}
+
+    def at(self, address: int, depth: int = 0) -> Kind | None:
+        if address in self._known:
+            return self._known[address]
+        if depth > _MOST_BASES or not is_pointer(address):
+            return None
+        self._known[address] = None
+        try:
+            kind = self._known[address] = self._read(address, depth)
+        except Torn:
+            return None
+        return kind
+
+    def _read(self, address: int, depth: int) -> Kind:
+        data = self._memory.read(address, layouts.TYPE_DICT_OFFSET + 8)
+
+        def field(offset: int) -> int:
+            return int.from_bytes(data[offset : offset + 8], "little", signed=True)
+
+        meta = None
+        if field(layouts.OBJECT_TYPE) != self._type_type:
+            meta = self.at(field(layouts.OBJECT_TYPE), depth + 1)
+            if meta is None or meta.form is not Form.CLASS:
+                raise Torn
+        size, flags = field(layouts.TYPE_SIZE), field(layouts.TYPE_FLAGS)
+        base = self.at(field(layouts.TYPE_BASE), depth + 1)
+        if not layouts.OBJECT_BODY <= size <= _LARGEST_OBJECT or (field(layouts.TYPE_BASE) and not base):
+            raise Torn
+        name = self._memory.c_string(field(layouts.TYPE_NAME))
+        form = base.form if base else Form.OTHER
+        # A user's class may be called `frame` or `module`, but its name has no dot.
+        if "." in name or not flags & layouts.HEAP_TYPE:
+            form = _FORMS.get(name, form)
+        if form is Form.OTHER and meta and meta.name.startswith(("nanobind.", "pybind11_")):
+            form = Form.NANOBIND if meta.name.startswith("nanobind.") else Form.PYBIND
+        members = (base.members if base else {}) | self._members(field(layouts.TYPE_MEMBERS), size)
+        dict_offset, weak_list = field(layouts.TYPE_DICT_OFFSET), field(layouts.TYPE_WEAK_LIST)
+        return Kind(address, name, form, size, flags, dict_offset, weak_list, members, base)
+
+    def _members(self, table: int, size: int) -> dict[int, str]:
+        members = {}
+        for index in range(_MOST_MEMBERS if table else 0):
+            entry = self._memory.read(table + index * layouts.MEMBER_SIZE, 24)
+            name, sort, offset = struct.unpack("Qi4xq", entry)
+            if not name:
+                break
+            if sort in (layouts.MEMBER_OBJECT, layouts.MEMBER_SLOT) and layouts.OBJECT_BODY <= offset < size:
+                members[offset] = self._memory.c_string(name)
+        return members

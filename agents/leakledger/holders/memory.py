@@ -1,0 +1,93 @@
+"""Reads from a process that keeps running, until a deadline."""
+
+import os
+import re
+import time
+from array import array
+from bisect import bisect_right
+from collections.abc import Sequence
+from pathlib import Path
+
+_PAGE = 4096
+_LOWEST, _HIGHEST = 1 << 16, 1 << 47
+_HAZARDOUS = re.compile(
+    rb"^([0-9a-f]+)-([0-9a-f]+) (?:...s|\S+ \S+ \S+ \S+ +(?:/dev/(?!zero)|anon_inode:))", re.MULTILINE
+)
+
+
+class Torn(Exception):
+    """What was read is not what it should be: the object has moved, changed or gone."""
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def is_pointer(word: int) -> bool:
+    return _LOWEST <= word < _HIGHEST and not word & 7
+
+
+class Memory:
+    def __init__(self, descriptor: int, deadline: float) -> None:
+        self.deadline = deadline
+        self._descriptor = descriptor
+        self._hazards = _hazards(descriptor)
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+
+    def some(self, address: int, size: int) -> bytes:
+        """As many of these bytes as are there, perhaps none."""
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        after = bisect_right(self._hazards, address)
+        if after & 1 or address < _LOWEST:
+            return b""
+        try:
+            return os.pread(self._descriptor, min(size, self._hazards[after] - address), address)
+        except (OSError, IndexError):
+            return b""
+
+    def read(self, address: int, size: int) -> bytes:
+        data = self.some(address, size) if size > 0 else b""
+        if len(data) != size:
+            raise Torn
+        return data
+
+    def number(self, address: int, size: int = 8) -> int:
+        return int.from_bytes(self.read(address, size), "little", signed=True)
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, 8), "little")
+
+    def words(self, address: int, count: int) -> Sequence[int]:
+        return array("Q", self.read(address, count * 8))
+
+    def some_words(self, address: int, count: int) -> Sequence[int]:
+        data = self.some(address, count * 8) if count > 0 else b""
+        return array("Q", data[: len(data) & ~7])
+
+    def c_string(self, address: int) -> str:
+        return self.some(address, 128).partition(b"\0")[0].decode(errors="replace")
+
+    def allocation_size(self, address: int) -> int | None:
+        """The size of a small block that glibc's malloc seems to have handed out at this address."""
+        header = int.from_bytes(self.some(address - 8, 8), "little")
+        return (header & ~15) - 8 if 32 <= header < _PAGE and not header & 0b1010 else None
+
+
+def _hazards(descriptor: int) -> list[int]:
+    """The sorted starts and ends of what must not be read, then the end of the address space.
+
+    A word that only looks like a pointer may lead into managed memory, which a read would move off the
+    device, or into a mapped data set, which it would fetch. No Python object lives in either.
+    """
+    try:
+        file = Path(os.readlink(f"/proc/self/fd/{descriptor}"))
+        same = os.path.samestat(file.stat(), os.fstat(descriptor))
+        maps = file.with_name("maps").read_bytes() if same else b""
+    except OSError:
+        maps = b""
+    edges = (int(edge, 16) for found in _HAZARDOUS.findall(maps) for edge in found)
+    return sorted([*(edge for edge in edges if edge < _HIGHEST), _HIGHEST])

@@ -1,0 +1,123 @@
+"""Looks for each site's holder, in the likely places first and then ever more widely."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import chain as concatenate
+
+from leakledger.holders.arrays import Arrays
+from leakledger.holders.autograd import Graphs
+from leakledger.holders.chains import Chain, follow_again, up_to_array, write
+from leakledger.holders.cycles import Garbage, newest
+from leakledger.holders.heap import Heap
+from leakledger.holders.memory import OutOfTime, Torn
+from leakledger.holders.roots import Roots
+from leakledger.holders.tally import Sites, Tally
+from leakledger.holders.walk import Walk
+
+_CYCLE = "a reference cycle that only the garbage collector frees: "
+_GRAPH = ", through its autograd graph"
+_RESERVE, _TRIES, _MOST_COMPARED, _MOST_GRAPHS = 0.15, 4, 32, 64
+
+
+class Search:
+    def __init__(self, heap: Heap, interpreter: int, sites: Sites, found: dict[int, str]) -> None:
+        self._heap = heap
+        self._interpreter = interpreter
+        self._sites = sites
+        self._found = found
+        self._wanted = {site for site, blocks in sites.ranges.items() if blocks}
+        self._arrays = Arrays(heap, sites.numbers)
+        self._roots = Roots(heap, interpreter)
+        self._walks: list[Tally[Chain]] = []
+        self._numbers: list[Tally[Chain]] = []
+
+    def run(self) -> None:
+        stages: list[Callable[[], None]] = [
+            partial(self._from_roots, breadth=32, objects=3_000, nodes=1_000),
+            partial(self._in_cycles, objects=1_000),
+            partial(self._from_roots, breadth=256, objects=40_000, nodes=8_000),
+            partial(self._in_cycles, objects=10_000),
+            partial(self._from_roots, breadth=32, objects=200_000, nodes=0, libraries=True),
+            partial(self._from_roots, breadth=8192, objects=200_000, nodes=40_000),
+            partial(self._in_cycles, objects=50_000),
+        ]
+        memory = self._heap.memory
+        deadline = memory.deadline
+        memory.deadline -= _RESERVE * (deadline - time.monotonic())
+        with suppress(OutOfTime):
+            for stage in stages:
+                if self._wanted:
+                    with suppress(Torn):
+                        stage()
+        memory.deadline = deadline
+        # An int may be a mere note of an address, so it is the holder only if nothing else is.
+        for tally in (*self._walks, *self._numbers):
+            self._settle(tally)
+
+    def _from_roots(self, breadth: int, objects: int, nodes: int, *, libraries: bool = False) -> None:
+        walk = Walk(self._arrays, self._sites, self._roots.user_packages, breadth)
+        self._walks = [walk.held]
+        self._numbers.append(walk.numbers)
+        roots = concatenate(self._roots.modules(libraries=libraries), self._roots.frames())
+        for _ in walk.run(roots, objects):
+            self._settle(walk.held)
+            if not self._wanted:
+                return
+        graphs = Graphs(self._arrays, nodes or 1_000)
+        tally: Tally[Chain] = Tally(self._sites)
+        for shape, tensors in list(walk.graphs.items())[:_MOST_GRAPHS]:
+            chains = list(tensors.values())
+            weight = sum(chain.weight for chain in chains) / len(chains)
+            for index, (block, share) in enumerate(graphs.blocks(list(tensors), weight)):
+                tally.add(shape, block, share, chains[index % len(chains)])
+            self._settle(tally, _GRAPH)
+            if not self._wanted:
+                return
+
+    def _settle(self, tally: Tally[Chain], through: str = "") -> None:
+        for site, claim in tally.take_winners():
+            chains = claim.some_witnesses(_MOST_COMPARED)
+            for index, witness in enumerate(chains[:_TRIES]):
+                with suppress(Torn):
+                    if site in self._wanted and self._still_holds(witness, site, graph=bool(through)):
+                        alike = [up_to_array(self._arrays, one) for one in chains[index:] + chains[:index]]
+                        self._name(site, write(self._heap, self._roots, alike) + through)
+
+    def _still_holds(self, chain: Chain, site: int, *, graph: bool) -> bool:
+        end = follow_again(self._heap, self._roots, chain)
+        blocks, grad_fn = self._arrays.inspect(*end) if end else ((), 0)
+        return bool(grad_fn) if graph else site in map(self._sites.site_of, blocks)
+
+    def _in_cycles(self, objects: int) -> None:
+        garbage = Garbage(self._heap, newest(self._heap, self._interpreter, objects), 4 * objects)
+        tally: Tally[tuple[int, ...]] = Tally(self._sites)
+        texts: dict[tuple[int, ...], str] = {}
+        tops: dict[str, dict[int, tuple[int, ...]]] = {}
+        for address, kind in garbage.kinds.items():
+            blocks, grad_fn = self._arrays.inspect(address, kind)
+            if (blocks or grad_fn) and (cycle := garbage.cycle_above(address)):
+                with suppress(Torn):
+                    text = texts.get(cycle) or texts.setdefault(cycle, garbage.write(cycle))
+                    for block in blocks:
+                        tally.add(text, block, 1, cycle)
+                    if grad_fn:
+                        tops.setdefault(text, {})[grad_fn] = cycle
+        self._settle_cycles(garbage, tally, texts)
+        for text, cycles in list(tops.items())[: _MOST_GRAPHS if self._wanted else 0]:
+            for block, weight in Graphs(self._arrays, objects).blocks(list(cycles), 1):
+                tally.add(text, block, weight, next(iter(cycles.values())))
+        self._settle_cycles(garbage, tally, texts)
+
+    def _settle_cycles(
+        self, garbage: Garbage, tally: Tally[tuple[int, ...]], texts: dict[tuple[int, ...], str]
+    ) -> None:
+        for site, claim in tally.take_winners(runs=True):
+            cycle = next(filter(garbage.still_has, claim.some_witnesses(_MOST_COMPARED)), None)
+            if cycle and site in self._wanted:
+                self._name(site, _CYCLE + texts[cycle])
+
+    def _name(self, site: int, holder: str) -> None:
+        self._found[site] = holder
+        self._wanted.remove(site)

@@ -1,0 +1,98 @@
+"""One walk from the roots, shortest chains first, that looks at a sample of each large container."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from leakledger.holders import layouts
+from leakledger.holders.arrays import Arrays
+from leakledger.holders.chains import Chain, Shape, extend, up_to_array
+from leakledger.holders.kinds import Form, Kind
+from leakledger.holders.links import Links
+from leakledger.holders.memory import Torn
+from leakledger.holders.steps import How, Link, Step
+from leakledger.holders.tally import Sites, Tally
+
+# Imported classes and functions lead to all of a library, and seldom to a block.
+_LIBRARY_CODE, _CLASS_OF_INSTANCE, _CHEAP_LEVELS = 12, 8, 40
+_CLASS = Step(How.ATTRIBUTE, "__class__")
+
+
+class Walk:
+    def __init__(self, arrays: Arrays, sites: Sites, user_packages: set[str], breadth: int) -> None:
+        self.held: Tally[Chain] = Tally(sites)
+        self.numbers: Tally[Chain] = Tally(sites)  # ints that equal a block's address
+        self.graphs: dict[Shape, dict[int, Chain]] = {}  # tensors, by their `grad_fn`
+        self._arrays = arrays
+        self._heap = arrays.heap
+        self._user_packages = user_packages
+        self._links = Links(arrays.heap, breadth)
+        self._waiting: dict[int, list[Chain]] = {}
+        self._leaves: set[int] = set()
+        self._seen: set[int] = set()
+        self._kinds: set[Kind] = set()
+        self._room = 0
+
+    def run(self, roots: Iterable[tuple[int, Link]], most_objects: int) -> Iterator[None]:
+        """Pauses after each length of chain, for the caller to see whether it has enough."""
+        self._room = most_objects
+        for cost, link in roots:
+            self._offer(None, link, cost)
+        while self._waiting:
+            cost = min(self._waiting)
+            level = self._waiting[cost]
+            for chain in level:  # it grows meanwhile
+                with suppress(Torn):
+                    self._visit(chain, cost)
+            del self._waiting[cost]
+            if cost < _CHEAP_LEVELS or not self._waiting or cost & (cost - 1) == 0:
+                yield
+
+    def _visit(self, chain: Chain, cost: int) -> None:
+        # An array counts for every holder that has it, lest a loop's variable take it from the list.
+        blocks, grad_fn = self._arrays.inspect(chain.address, chain.kind)
+        if blocks:
+            array = up_to_array(self._arrays, chain)
+            for block in blocks:
+                tally = self.numbers if chain.kind.form is Form.INT else self.held
+                tally.add(array.shape, block, chain.weight, chain)
+        if grad_fn:
+            self.graphs.setdefault(chain.shape, {}).setdefault(grad_fn, chain)
+        if chain.address in self._seen or chain.kind.form is Form.INT or self._room <= 0:
+            return
+        self._seen.add(chain.address)
+        for link in self._links.of(chain.address, chain.kind, chain.step):
+            self._offer(chain, link, cost + (link.step.how < How.SILENT))
+        if chain.kind not in self._kinds:
+            self._kinds.add(chain.kind)
+            if self._heap.package(chain.kind) in self._user_packages:
+                link = Link(chain.kind.address, _CLASS, 1 / chain.weight)
+                self._offer(chain, link, cost + _CLASS_OF_INSTANCE)
+
+    def _offer(self, parent: Chain | None, link: Link, cost: int) -> None:
+        address, step, weight = link
+        if not address or address in self._leaves:
+            return
+        kind = self._heap.kind(address)
+        if kind is None or kind.form is Form.LEAF:
+            if len(self._leaves) < 4 * self._room:
+                self._leaves.add(address)
+            return
+        if kind.form in (Form.CLASS, Form.FUNCTION):
+            if address in self._seen:
+                return
+            cost += 0 if self._is_users(address, kind) else _LIBRARY_CODE
+        self._room -= 1
+        shape = extend(parent.shape if parent else (), step)
+        chain = Chain(address, kind, step, parent, weight * (parent.weight if parent else 1), shape)
+        self._waiting.setdefault(cost, []).append(chain)
+
+    def _is_users(self, address: int, kind: Kind) -> bool:
+        heap = self._heap
+        try:
+            if kind.form is Form.FUNCTION:
+                module = heap.text(heap.memory.word(address + layouts.FUNCTION_MODULE))
+                return module.partition(".")[0] in self._user_packages
+            defined = heap.kinds.at(address)
+            return defined is not None and heap.package(defined) in self._user_packages
+        except Torn:
+            return False

@@ -1,0 +1,60 @@
+import json
+import os
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from leakledger.holders import Interpreter, find_holders
+
+WORKLOADS = Path(__file__).with_name("workloads")
+
+
+class Workload:
+    """A running process that has told its blocks. A site's name is its holder, or starts with `none`."""
+
+    def __init__(self, process, cleanup):
+        self.process = process
+        version, state, type_type, sites = json.loads(process.stdout.readline())
+        self.interpreter = Interpreter(tuple(version), state, type_type)
+        self.names = list(sites)
+        self.blocks = {
+            number: [tuple(map(int, block.split())) for block in blocks]
+            for number, blocks in enumerate(sites.values())
+        }
+        self.expected = {name: name.partition("#")[0] for name in sites if not name.startswith("none")}
+        self.memory = os.open(f"/proc/{process.pid}/mem", os.O_RDONLY)
+        cleanup.callback(os.close, self.memory)
+
+    def holders(self, seconds=30):
+        started = time.monotonic()
+        found = find_holders(self.memory, self.interpreter, self.blocks, seconds)
+        self.took = time.monotonic() - started
+        return {self.names[number]: holder for number, holder in found.items()}
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a file of workloads/, or source text as job.py."""
+    with ExitStack() as cleanup:
+
+        def start(python, script, *arguments):
+            if "\n" in script:
+                (tmp_path / "job.py").write_text("from probe import *\n" + script)
+                script = tmp_path / "job.py"
+            environment = {
+                "OCL_ICD_VENDORS": "/etc/OpenCL/vendors",
+                **os.environ,
+                "PYTHONPATH": str(WORKLOADS),
+            }
+            command = [python, "-B", *arguments, WORKLOADS / script]
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            )
+            cleanup.enter_context(process)
+            cleanup.callback(process.kill)
+            return Workload(process, cleanup)
+
+        yield start

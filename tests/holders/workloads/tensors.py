@@ -1,0 +1,61 @@
+"""PyTorch tensors, on the GPU if there is one."""
+
+import gc
+
+import torch
+from probe import note, wait
+
+GRAPH = ", through its autograd graph"
+device = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def noted(site, tensor):
+    note(site, tensor.untyped_storage().data_ptr(), tensor.untyped_storage().nbytes())
+    return tensor
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = torch.nn.Linear(16, 16)
+        self.inner.outputs = []
+
+    def forward(self, site):
+        return noted(site, self.inner(torch.randn(4, 16, device=device)).tanh()).square().mean()
+
+
+class Custom(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(noted("tensors.custom" + GRAPH, x * 2))
+        ctx.extra = noted("tensors.custom" + GRAPH + "#attribute", x * 3)
+        return x.sum()
+
+
+class Step:
+    def __init__(self, **attributes):
+        vars(self).update(attributes, me=self)
+
+
+model = Model().to(device)
+history, views, storages, losses, leaves, addresses = [], [], [], [], [], []
+total, average, custom, hidden = 0, 0, 0, torch.zeros(4, 16, device=device)
+gc.collect()
+gc.disable()
+for _ in range(300):
+    x = noted("tensors.history[...]", torch.ones(64, device=device))
+    history.append(x)
+    addresses.append(x.data_ptr())
+    views.append(noted("tensors.views[...]", torch.ones(64, device=device))[32:])
+    storages.append(noted("tensors.storages[...]", torch.ones(64, device=device)).untyped_storage())
+    model.inner.outputs.append(noted("tensors.model.inner.outputs[...]", torch.ones(64, device=device)))
+    leaves.append(torch.ones(64, device=device, requires_grad=True))
+    leaves[-1].grad = noted("tensors.leaves[...]", torch.ones(64, device=device))
+    losses.append(model("tensors.losses[...]" + GRAPH))
+    average = 0.9 * average + 0.1 * model("tensors.average" + GRAPH)
+    custom = custom + Custom.apply(model.inner.bias)
+    hidden = noted("tensors.hidden" + GRAPH, model.inner(hidden).tanh())
+    Step(loss=model("a reference cycle that only the garbage collector frees: Step.me"))
+    loss = model("tensors.total" + GRAPH)
+    total += loss
+wait()
