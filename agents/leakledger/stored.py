@@ -144,7 +144,7 @@ def _served_report(run_id: str, *, deliver: bool) -> Report | None:
     if deliver:
         delivery.deliver(_DELIVERY_SECONDS)
     waits = bool(_batches_of(run_id))
-    report = _get(Report, f"runs/{run_id}/report")
+    report = _get(Report, f"runs/{run_id}/report", _ANSWER_SECONDS, {})
     if report and waits:
         return report.model_copy(update={"complete": False, "gaps": (*report.gaps, UNDELIVERED)})
     return report
@@ -158,9 +158,7 @@ class _Page(BaseModel):
 def _served_runs() -> Iterator[Run]:
     cursor: dict[str, str] = {}
     for _ in range(_SEARCHED // _PAGE):
-        page = _get(_Page, "runs", limit=str(_PAGE), **cursor)
-        if page is None:
-            raise UserError("LEAKLEDGER_SERVER has no list of runs; check that it names the service")
+        page = _page(_ANSWER_SECONDS, limit=str(_PAGE), **cursor)
         yield from page.items
         if not page.next:
             return
@@ -168,7 +166,19 @@ def _served_runs() -> Iterator[Run]:
     raise UserError(f"the service has over {_SEARCHED:,} runs, and none with this id; give the whole id")
 
 
-def _get(model: type[_Answer], route: str, **parameters: str) -> _Answer | None:
+def check_service(seconds: float) -> None:
+    """Raises `Unavailable` unless LEAKLEDGER_SERVER answers as the service does, and takes the token."""
+    _page(seconds, limit="1")
+
+
+def _page(seconds: float, **parameters: str) -> _Page:
+    page = _get(_Page, "runs", seconds, parameters)
+    if page is None:
+        raise Unavailable("LEAKLEDGER_SERVER has no list of runs; check that it names the service")
+    return page
+
+
+def _get(model: type[_Answer], route: str, seconds: float, parameters: dict[str, str]) -> _Answer | None:
     """An answer of the service, or None for 404."""
     import httpx
 
@@ -179,7 +189,7 @@ def _get(model: type[_Answer], route: str, **parameters: str) -> _Answer | None:
     with closing(Poster(delivery.named_server() or "", token, math.inf)) as poster:
         url = poster._url
         try:
-            response = poster._client.get(f"api/v1/{route}", params=parameters, timeout=_ANSWER_SECONDS)
+            response = poster._client.get(f"api/v1/{route}", params=parameters, timeout=seconds)
         except httpx.HTTPError as error:
             raise Unavailable(
                 f"cannot reach {url} ({error}); check LEAKLEDGER_SERVER, or try later"

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from leakledger.commands import flush, import_, run, scan, serve
+from leakledger.commands import doctor, flush, import_, report, run, scan, serve
 from leakledger.errors import UserError
 
 app = typer.Typer(
@@ -17,8 +17,10 @@ app = typer.Typer(
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(scan.scan)
 app.command("import")(import_.import_)
+app.command()(report.report)
 app.command()(serve.serve)
 app.command()(flush.flush)
+app.command()(doctor.doctor)
 
 
 def main() -> None:

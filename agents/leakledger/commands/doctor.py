@@ -1,0 +1,72 @@
+"""`leakledger doctor`."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from leakledger.errors import UserError
+
+Json = Annotated[bool, typer.Option("--json", help="Write the result as JSON, to FILE or standard output.")]
+File = Annotated[
+    Path | None,
+    typer.Argument(metavar="[FILE]", readable=False, help="Where --json writes. '-' is the default."),
+]
+Python = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PROGRAM",
+        help="The interpreter that has your PyOpenCL, CuPy or PyTorch, if not LeakLedger's own.",
+    ),
+]
+Timeout = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", min=0.1, max=86400, help="How long a driver gets before it counts as hung."
+    ),
+]
+
+
+def doctor(file: File = None, json: Json = False, python: Python = None, timeout: Timeout = 60) -> None:
+    """Check drivers and tools, and prove each back end by planting a leak.
+
+    Exits 1 if something is broken, else 24 if there was no back end to prove.
+    """
+    from leakledger.doctor.checks import Diagnosis
+    from leakledger.doctor.examination import examine
+    from leakledger.doctor.show import Display
+    from leakledger.versions import versions
+
+    if file and not json:
+        raise UserError(
+            f"doctor was given {str(file)!r} without --json; leave it out, or write --json before it"
+        )
+    interpreter = shutil.which(python) if python else sys.executable
+    if not interpreter:
+        raise UserError(f"--python {python!r} is not a program; give the path of a Python interpreter")
+    to_stdout = json and str(file or "-") in ("-", "/dev/stdout")
+
+    display, known, checks = Display(sys.stderr if to_stdout else sys.stdout), versions(()), []
+    display.begin(known)
+    for check in examine(interpreter, timeout, known):
+        checks.append(check)
+        display.add(check)
+    diagnosis = Diagnosis.of(checks, known)
+    display.end(diagnosis)
+    if json:
+        _write(diagnosis.as_json(), None if to_stdout else file)
+    raise typer.Exit(diagnosis.exit_status())
+
+
+def _write(document: str, file: Path | None) -> None:
+    if file is None:
+        typer.echo(document, nl=False)
+        return
+    try:
+        file.write_text(document)
+    except OSError as error:
+        raise UserError(
+            f"cannot write to {str(file)!r}: {error.strerror}; give --json another file"
+        ) from None

@@ -1,0 +1,127 @@
+"""Runs every check. Each program runs first by itself, so a broken driver is told from a broken audit."""
+
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from leakledger.doctor import icds, kernel, system, tools, trial
+from leakledger.doctor.checks import Check, Status
+from leakledger.doctor.proofs import PROOFS, Proof
+from leakledger.doctor.scoring import score
+
+_OUR_FAULT = "It works without LeakLedger. Mend what is broken above, or report this with `doctor --json`."
+_TOGETHER = "OpenCL (all ICDs together)"
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A proof, made ready to run."""
+
+    proof: Proof
+    name: str
+    command: list[str]
+    advice: str
+    environment: Mapping[str, str] | None = None
+    origin: str = ""
+
+
+def examine(python: str, seconds: float, versions: Mapping[str, str]) -> Iterator[Check]:
+    """Checks as they finish, a section at a time. No process gets more than `seconds` to run by itself."""
+    yield from system.checks(seconds)
+    yield from tools.checks(seconds)
+    yield from kernel.checks(versions)
+    with tempfile.TemporaryDirectory(prefix="leakledger-doctor-") as scratch:
+        examination = _Examination(python, seconds, Path(scratch))
+        for proof in PROOFS:
+            yield from examination.probe(proof)
+        yield from examination.prove()
+
+
+class _Examination:
+    def __init__(self, python: str, seconds: float, scratch: Path) -> None:
+        self._python, self._seconds, self._scratch = python, seconds, scratch
+        self._working: list[_Subject] = []
+        self._icd_stops_all = False
+
+    def probe(self, proof: Proof) -> Iterator[Check]:
+        command = trial.command(self._python if proof.package else sys.executable, proof.program)
+        subject = _Subject(proof, proof.name, [*command, *proof.arguments], proof.advice)
+        if proof.after:
+            self._working += [subject] if any(each.name == proof.after for each in self._working) else []
+        elif proof.each_icd:
+            yield from self._probe_icds(subject)
+        elif proof.all_icds and self._icd_stops_all:
+            yield _driver(proof.name, "skipped", "it would load the broken ICD")
+        else:
+            yield self._probe(subject)
+
+    def prove(self) -> Iterator[Check]:
+        for number, subject in enumerate(self._working):
+            yield self._prove(subject, self._scratch / f"report-{number}.json")
+
+    def _probe_icds(self, general: _Subject) -> Iterator[Check]:
+        found = icds.find()
+        if not found:
+            yield _driver(general.name, "absent", "no ICD is installed")
+        before = len(self._working)
+        for number, icd in enumerate(found):
+            name, advice = f"{general.name} ({icd.name})", f"Reinstall that driver, or remove {icd.source}."
+            if icd.problem:
+                yield _driver(name, "broken", icd.problem, advice)
+                continue
+            environment = icd.alone(self._scratch / f"{general.proof.program}-{number}")
+            command = [*general.command, icd.library]
+            yield self._probe(_Subject(general.proof, name, command, advice, environment, icd.library))
+        if len(self._working) > before + 1 and not self._icd_stops_all:
+            yield self._probe_together(general)
+
+    def _probe_together(self, general: _Subject) -> Check:
+        """Drivers that work alone can clash in one process, as two with their own LLVM do."""
+        result = trial.bare(general.command, None, self._seconds)
+        if failure := result.failure():
+            self._icd_stops_all = True
+            advice = "Each works alone. Name the one that a job needs in OCL_ICD_VENDORS."
+            return _driver(_TOGETHER, "broken", failure, advice, result.output())
+        return _driver(_TOGETHER, "ok", "they work in one process")
+
+    def _probe(self, subject: _Subject) -> Check:
+        result = trial.bare(subject.command, subject.environment, self._seconds)
+        origin = f"{subject.origin}: " if subject.origin else ""
+        if failure := result.failure():
+            # A loader passes over an ICD that merely fails. A crash or a hang takes the program along.
+            self._icd_stops_all |= subject.proof.each_icd and not result.last("failed")
+            patience = " If it is only slow, raise --timeout." if result.ended.status is None else ""
+            return _driver(
+                subject.name, "broken", origin + failure, subject.advice + patience, result.output()
+            )
+        if absent := result.last("absent"):
+            return _driver(subject.name, "absent", origin + absent)
+        self._working.append(subject)
+        return _driver(subject.name, "ok", origin + ("; ".join(result.said.get("found", ())) or "it works"))
+
+    def _prove(self, subject: _Subject, file: Path) -> Check:
+        check = partial(Check, section="proofs", name=subject.name)
+        broken = partial(check, status="broken", advice=_OUR_FAULT)
+        result, report = trial.audited(subject.command, subject.environment, self._seconds, file)
+        if report is None:
+            return broken(
+                detail=f"`leakledger run` {result.ended.how()} with no report", output=result.output()
+            )
+        if failure := result.failure() or result.last("absent"):
+            faults = tuple(fault.message for fault in report.faults)
+            return broken(detail=f"under `leakledger run`: {failure}", output=faults or report.gaps)
+        right, clause = score(report, pooled=subject.proof.pooled)
+        if not right:
+            return broken(detail=clause, output=report.gaps)
+        if not report.complete:
+            return broken(detail=f"{clause}, but the audit is incomplete", output=report.gaps)
+        return check(status="ok", detail=clause)
+
+
+def _driver(
+    name: str, status: Status, detail: str, advice: str | None = None, output: tuple[str, ...] = ()
+) -> Check:
+    return Check(section="drivers", name=name, status=status, detail=detail, advice=advice, output=output)

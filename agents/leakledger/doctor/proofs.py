@@ -1,0 +1,32 @@
+"""The back ends to prove. One more is a row here, and a program in `programs/`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Proof:
+    name: str
+    program: str
+    arguments: tuple[str, ...] = ()
+    # What to do when the program fails with no LeakLedger in it.
+    advice: str = "Reinstall it, in a build that suits the driver."
+    # It runs once for each ICD, with the ICD's library as its last argument.
+    each_icd: bool = False
+    # It loads every ICD, so a broken one would be taken for a fault of its own.
+    all_icds: bool = False
+    # It needs a package, so it runs in the interpreter that --python names.
+    package: bool = False
+    # Its leak is a growing list of a pool's blocks.
+    pooled: bool = False
+    # The proof whose program has shown this one's driver or package to work.
+    after: str | None = None
+
+
+PROOFS = (
+    Proof("CUDA", "with_cuda", advice="Check that nvidia-smi works, and that libcuda matches its version."),
+    Proof("OpenCL", "with_opencl", each_icd=True),
+    Proof("PyOpenCL", "with_pyopencl", package=True, all_icds=True),
+    Proof("CuPy", "with_cupy", package=True),
+    Proof("CuPy's pool", "with_cupy", ("pool",), package=True, pooled=True, after="CuPy"),
+    Proof("PyTorch", "with_torch", package=True, pooled=True),
+)

@@ -1,0 +1,65 @@
+"""Writes checks as they finish, so that a slow driver can be seen to be the wait."""
+
+from typing import TextIO
+
+from leakledger.doctor.checks import Check, Diagnosis, Section, Status
+from leakledger.terminal.page import Page
+from leakledger.terminal.words import listed, shortened
+
+_TITLES: dict[Section, str] = {
+    "system": "System",
+    "tools": "Other tools",
+    "drivers": "Drivers and packages, each tried in a process of its own",
+    "proofs": "Proofs: a planted leak under `leakledger run`",
+}
+_STYLES: dict[Status, str] = {
+    "ok": "green",
+    "absent": "dim",
+    "skipped": "dim",
+    "warning": "yellow",
+    "broken": "bold red",
+}
+_STATUS_WIDTH = 9
+_NAME_WIDTH = 27
+_INDENT = 2 + _STATUS_WIDTH
+_LINE_LENGTH = 400
+_NAMES = 8
+
+
+class Display:
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._section: Section | None = None
+
+    def begin(self, versions: dict[str, str]) -> None:
+        page = Page(self._file)
+        general = [(name, version) for name, version in versions.items() if "driver" not in name]
+        page.prose(", ".join(version if name == "OS" else f"{name} {version}" for name, version in general))
+        page.send()
+
+    def add(self, check: Check) -> None:
+        page = Page(self._file)
+        if check.section != self._section:
+            page.heading(_TITLES[check.section])
+            self._section = check.section
+        word = check.status.upper() if check.status == "broken" else check.status
+        status = (f"{word:<{_STATUS_WIDTH}}", _STYLES[check.status])
+        page.line(status, f"{check.name:<{_NAME_WIDTH}} ", shortened(check.detail, _LINE_LENGTH), indent=2)
+        for line in check.output:
+            page.line((f"| {shortened(line, _LINE_LENGTH)}", "dim"), indent=_INDENT)
+        if check.advice:
+            page.prose(check.advice, indent=_INDENT, hang=0, style="cyan")
+        page.send()
+
+    def end(self, diagnosis: Diagnosis) -> None:
+        page = Page(self._file)
+        page.space()
+        if diagnosis.proven:
+            page.prose(f"Proven: {listed(diagnosis.proven, _NAMES)}.", style="bold green")
+        else:
+            page.prose("NOTHING PROVEN: no GPU back end was shown to work here.", style="bold yellow")
+        if diagnosis.broken:
+            page.prose(f"BROKEN: {listed(diagnosis.broken, _NAMES)}.", style="bold red")
+        elif not diagnosis.proven:
+            page.prose("Run this where the GPU is. To try it on a processor, install pocl-opencl-icd.")
+        page.send()

@@ -1,0 +1,125 @@
+"""What an audit needs of the system, and where its results go."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from leakledger import delivery, libraries, spool, stored
+from leakledger.commands.serve import local_runs
+from leakledger.doctor.checks import Check
+from leakledger.drain import Unavailable
+from leakledger.errors import UserError
+from leakledger.home import home, private_folder
+from leakledger.run import launch, ptrace
+
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+_SERVICE_SECONDS = 10.0
+
+_check = partial(Check, section="system")
+
+
+def checks(seconds: float) -> Iterator[Check]:
+    yield _native()
+    yield _ptrace()
+    yield _ledgers()
+    yield _state_folder()
+    yield _service(min(seconds, _SERVICE_SECONDS))
+
+
+def _native() -> Check:
+    check = partial(_check, name="native libraries")
+    for library in (libraries.PRELOADED, libraries.MARK):
+        if not library.is_file():
+            advice = "Reinstall LeakLedger with a C compiler on PATH. In a checkout, run `make native`."
+            return check(status="broken", detail=f"{library} is missing", advice=advice)
+    return check(status="ok", detail=str(libraries.PRELOADED.parent))
+
+
+def _ptrace() -> Check:
+    """Tries it, because seccomp, a debugger and security modules other than Yama can refuse it too."""
+    check = partial(_check, name="ptrace")
+    try:
+        scope = _YAMA.read_text().strip()
+    except OSError:
+        scope = None
+    yama = f"Yama's ptrace_scope is {scope}" if scope else "no Yama"
+    waiter = [sys.executable, "-ISc", "import os; os.read(0, 1)"]
+    with subprocess.Popen(waiter, stdin=subprocess.PIPE) as process:
+        try:
+            ptrace.seize(process.pid)
+            os.waitpid(process.pid, 0)
+            os.close(os.open(f"/proc/{process.pid}/mem", os.O_RDONLY))
+        except OSError as error:
+            remedy = (
+                "Set kernel.yama.ptrace_scope to 1, which from 3 takes a reboot."
+                if scope in ("2", "3")
+                else "Leave any debugger or strace; give a container --cap-add SYS_PTRACE."
+            )
+            detail = f"cannot hold and read a child process: {error.strerror} ({yama})"
+            return check(status="broken", detail=detail, advice=f"A scan needs this. {remedy}")
+        finally:
+            process.kill()
+    return check(status="ok", detail=f"can hold and read a child process ({yama})")
+
+
+def _ledgers() -> Check:
+    check = partial(_check, name="/dev/shm")
+    try:
+        folder = launch.make_folder()
+        folder.rmdir()
+    except OSError as error:
+        detail = f"cannot make a folder for ledgers: {error.strerror}"
+        return check(status="broken", detail=detail, advice="Point TMPDIR at a folder that you can write.")
+    room = f"{shutil.disk_usage(folder.parent).free / 2**30:,.1f} GiB free"
+    if folder.parent == Path("/dev/shm"):
+        return check(status="ok", detail=room)
+    return check(
+        status="warning",
+        detail=f"is small or not writable, so ledgers go to {folder.parent} ({room})",
+        advice="Give a container --shm-size 1g to keep them in memory.",
+    )
+
+
+def _state_folder() -> Check:
+    check = partial(_check, name="state folder")
+    try:
+        with tempfile.TemporaryFile(dir=private_folder("spool"), buffering=0) as file:
+            file.write(b"\0")
+        waiting, aside = len(spool.waiting()), spool.already_set_aside()
+        token = home() / "token"
+        exposed = token.exists() and token.stat().st_mode & 0o077
+    except OSError as error:
+        advice = "Point LEAKLEDGER_HOME at a folder that you can write."
+        return check(status="broken", detail=f"cannot write to {home()}: {error.strerror}", advice=advice)
+    if exposed:
+        advice = "Delete it and start `leakledger serve`, which writes a new one."
+        return check(status="warning", detail=f"other users have access to {token}", advice=advice)
+    if aside:
+        detail = f"a service refused {_batches(len(aside))}, kept in {aside[0].parent}"
+        return check(status="warning", detail=detail, advice="Try each again from the spool, or delete it.")
+    return check(status="ok", detail=f"{home()}, with {_batches(waiting)} in the spool")
+
+
+def _service(seconds: float) -> Check:
+    """With no LEAKLEDGER_SERVER nothing is contacted: anyone could have bound the default port."""
+    check = partial(_check, name="service")
+    try:
+        if delivery.named_server():
+            stored.check_service(seconds)
+            return check(status="ok", detail="LEAKLEDGER_SERVER answers, and takes the token")
+        kept = next(local_runs(), None)
+    except (Unavailable, UserError, OSError) as error:
+        what, _, step = str(error).rpartition("; ")
+        advice = f"{step[:1].upper()}{step[1:]}." if what else None
+        return check(status="broken", detail=what or step, advice=advice)
+    where = "the spool and the local database" if kept else "the spool"
+    return check(status="absent", detail=f"LEAKLEDGER_SERVER is not set, so runs stay in {where}")
+
+
+def _batches(count: int) -> str:
+    return "1 batch" if count == 1 else f"{count:,} batches"

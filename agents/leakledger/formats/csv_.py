@@ -1,0 +1,50 @@
+"""One table: a row for the run, then one for each gap, fault and finding."""
+
+import csv
+from collections.abc import Iterator
+from typing import TextIO
+
+from leakledger.formats import describe, standing
+from leakledger.terminal.stacks import culprit
+from leakledger_core.events import Failure
+from leakledger_core.report import Finding, Report
+
+_COLUMNS = (
+    *("run", "complete", "record", "kind", "reason", "space", "bytes", "blocks", "count"),
+    *("library", "responsible", "call", "file", "line", "function", "module", "fingerprint", "suppressed"),
+    *("message", "why", "advice", "stack", "command"),
+)
+# A spreadsheet runs a cell that starts with one of these, or with its full-width form.
+_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def write(report: Report, file: TextIO) -> None:
+    table = csv.DictWriter(file, _COLUMNS, extrasaction="ignore", quoting=csv.QUOTE_NONNUMERIC)
+    table.writeheader()
+    run = {"run": report.run.id, "complete": "false" if standing.gaps(report) else "true"}
+    for row in _rows(report):
+        table.writerow({column: _cell(value) for column, value in (run | row).items()})
+
+
+def _rows(report: Report) -> Iterator[dict[str, object]]:
+    message = " ".join(filter(None, [describe.headline(report), describe.failed_ending(report.run)]))
+    yield {"record": "run", "message": message, "command": describe.command(report.run)}
+    for gap in standing.gaps(report):
+        yield {"record": "gap", "message": gap}
+    for fault in report.faults:
+        yield {"record": "fault"} | _item(fault)
+    for finding in report.findings:
+        yield {"record": "finding", "message": describe.summary(finding)} | _item(finding)
+
+
+def _item(item: Finding | Failure) -> dict[str, object]:
+    frame = culprit(item)
+    stack = " <- ".join(map(describe.frame_text, item.stack))
+    return dict(item) | (dict(frame) if frame else {}) | {"stack": stack}
+
+
+def _cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    text = describe.inert(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text

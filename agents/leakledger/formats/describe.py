@@ -1,0 +1,130 @@
+"""Findings and faults as plain lines of text, which each format then quotes in its own way."""
+
+import io
+import os
+import shlex
+import signal
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+
+from rich.text import Text
+
+from leakledger.formats import standing
+from leakledger.terminal import stacks, verdict
+from leakledger.terminal.page import Page
+from leakledger.terminal.words import amount, counted, size_of
+from leakledger_core.events import Blamed, Failure
+from leakledger_core.report import Finding, Report, Run
+from leakledger_core.terms import MAX_FRAMES, Frame, Stack
+
+# Controls, format characters such as bidi overrides, surrogates, and line and paragraph separators.
+_UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_NOT_IN_XML = "\ufffe\uffff"
+
+
+def inert(text: str) -> str:
+    """One line that a terminal does not act on and XML can hold. The rest is shown as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE or c in _NOT_IN_XML else c for c in text
+    )
+
+
+def headline(report: Report) -> str:
+    """The terminal report's first line."""
+    buffer = io.StringIO()
+    page = Page(buffer)
+    verdict.write(page, report.model_copy(update={"complete": not standing.gaps(report)}))
+    page.send()
+    # FORCE_COLOR makes a page colour even a buffer.
+    return Text.from_ansi(buffer.getvalue().partition("\n")[0]).plain
+
+
+def command(run: Run) -> str:
+    return shlex.join(run.command)
+
+
+def failed_ending(run: Run) -> str | None:
+    """How the command ended, unless it succeeded or that is not known."""
+    if run.signal:
+        name = next((known.name for known in signal.Signals if known == run.signal), f"signal {run.signal}")
+        return f"The command was killed by {name}."
+    return f"The command exited with status {run.exit_code}." if run.exit_code else None
+
+
+def verdict_of(finding: Finding) -> str:
+    return f"{finding.kind} ({finding.reason})" if finding.reason else finding.kind
+
+
+def summary(item: Finding | Failure) -> str:
+    if isinstance(item, Finding):
+        call = f" from {item.call}" if item.call else ""
+        return inert(f"{verdict_of(item)}: {amount(item.space, item.bytes, item.blocks)}{call}")
+    times = f", {item.count:,} times" if item.count > 1 else ""
+    call = f" in {item.call}" if item.call else ""
+    return inert(f"{item.kind}{call}{times}: {' '.join(item.message.split())}")
+
+
+def notes(item: Finding | Failure) -> list[str]:
+    """Everything but the summary and the stacks."""
+    own = _finding_notes(item) if isinstance(item, Finding) else _fault_notes(item)
+    blame = [f"Library: {item.library}. Responsible: {item.responsible}.", f"Why: {item.why}"]
+    return [inert(line) for line in (*blame, *own)]
+
+
+def other_stacks(item: Finding | Failure) -> list[tuple[str, Stack]]:
+    if isinstance(item, Finding):
+        return [("retained", stack) for stack in item.retains if stack]
+    return [(inert(related.role), related.stack) for related in item.related if related.stack]
+
+
+def details(item: Finding | Failure, frames: int = MAX_FRAMES) -> list[str]:
+    lines = [summary(item), *stack_lines(item.stack, frames)]
+    for role, stack in other_stacks(item):
+        lines += [f"{role[:1].upper()}{role[1:]}:", *stack_lines(stack, frames)]
+    return [*lines, *notes(item), f"Fingerprint: {item.fingerprint}"]
+
+
+def stack_lines(stack: Stack, limit: int = MAX_FRAMES) -> list[str]:
+    lines = [f"  {'by' if index else 'at'} {frame_text(frame)}" for index, frame in enumerate(stack[:limit])]
+    return lines + ([f"  ... {counted(len(stack) - limit, 'more frame')}"] if stack[limit:] else [])
+
+
+def frame_text(frame: Frame) -> str:
+    """With the module's offset, from which its vendor can name a frame that we cannot."""
+    source = frame.file and frame.file + (f":{frame.line}" if frame.line else "")
+    module = frame.module and frame.module + ("" if frame.offset is None else f"+{frame.offset:#x}")
+    where = ", ".join(filter(None, [source, module, "inlined" if frame.inlined else None]))
+    if frame.function and where:
+        return inert(f"{frame.function} ({where})")
+    return inert(frame.function or where or "unknown code")
+
+
+def place(blamed: Blamed) -> str:
+    return inert(stacks.place(blamed))
+
+
+def nearby(path: str) -> str:
+    """Relative where it is below the working folder, which a CI system takes for the repository's root."""
+    path = os.path.normpath(path)
+    with suppress(OSError):
+        return path.removeprefix(os.getcwd().rstrip("/") + "/")
+    return path
+
+
+def _finding_notes(finding: Finding) -> Iterator[str]:
+    if finding.suppressed:
+        yield f"Suppressed by: {finding.suppressed}"
+    if finding.advice:
+        yield f"Fix: {finding.advice}"
+
+
+def _fault_notes(fault: Failure) -> Iterator[str]:
+    if fault.bytes is not None:
+        yield f"Size: {size_of(fault.bytes)}"
+    for title, lines in (("It led to:", fault.consequences), ("Last calls, oldest first:", fault.last_calls)):
+        if lines:
+            yield title
+            yield from (f"  {line}" for line in lines)

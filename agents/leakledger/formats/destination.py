@@ -1,0 +1,30 @@
+"""Sends a formatted report to standard output or a file."""
+
+import io
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from leakledger.errors import UserError
+from leakledger.formats import WRITERS
+from leakledger_core.report import Report
+
+
+def export(report: Report, form: str, path: Path | None) -> None:
+    """With no path, or `-`, to standard output. All is UTF-8, but for text on a terminal."""
+    to_stdout = path is None or str(path) in ("-", "/dev/stdout")
+    try:
+        # A reader such as `head` has what it wanted.
+        with suppress(BrokenPipeError):
+            if to_stdout and form == "text" and sys.stdout and sys.stdout.isatty():
+                WRITERS[form](report, sys.stdout)
+                return
+            document = io.StringIO()
+            WRITERS[form](report, document)
+            with open(1 if to_stdout or not path else path, "wb", closefd=not to_stdout) as file:
+                file.write(document.getvalue().encode())
+    except OSError as error:
+        place = "standard output" if to_stdout else repr(str(path))
+        raise UserError(
+            f"cannot write the report to {place}: {error.strerror}; give --output another file"
+        ) from None
