@@ -29,7 +29,7 @@ def import_(
     fail_on: options.FailOn = None,
     fail_on_vendors: options.FailOnVendors = False,
 ) -> None:
-    """Report on valgrind's logs, text or XML, with each loss and fault blamed."""
+    """Report on the logs of valgrind, the sanitizers, GPU runtimes and gdb, with losses and faults blamed."""
     from leakledger import delivery, output, site_rules, spool
     from leakledger.importers.run import SENDER, imported_run
     from leakledger_core.gate import gate

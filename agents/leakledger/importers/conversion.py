@@ -3,7 +3,7 @@
 from datetime import datetime
 from functools import lru_cache
 
-from leakledger.importers.observed import Loss, Process
+from leakledger.importers.observed import Error, Loss, Process
 from leakledger.masking import mask
 from leakledger_core import blame
 from leakledger_core.events import Checkpoint, Event, Fault, Gap, Site, Verdict
@@ -39,11 +39,29 @@ class Conversion:
                 gaps=tuple(map(storable, process.gaps)),
             )
         )
-        for kind, message, trace, count, space in process.errors:
-            fault = blame.fault(self._rules, kind, message, 1, trace.frames, process.executable, space=space)
-            earlier = self._faults.get(fault.id)
-            total = min(count + (earlier.count if earlier else 0), MAX_COUNT)
-            self._faults[fault.id] = (earlier or fault).model_copy(update={"count": total})
+        for error in process.errors:
+            self.add_error(error, process.executable)
+
+    def add_error(self, error: Error, executable: str | None = None) -> None:
+        fault = blame.fault(
+            self._rules,
+            error.kind,
+            error.message,
+            1,
+            error.trace.frames,
+            executable,
+            # A pool or a binding passes a call on, but the kernels in it are its own.
+            space="host" if error.in_kernel else error.space,
+            call=error.call,
+            size=error.size,
+            related=[(role, trace.frames) for role, trace in error.related if trace.frames],
+            consequences=error.consequences,
+            last_calls=error.last_calls,
+            account=error.account,
+        )
+        earlier = self._faults.get(fault.id)
+        total = min(error.count_seen + (earlier.count if earlier else 0), MAX_COUNT)
+        self._faults[fault.id] = (earlier or fault).model_copy(update={"count": total})
 
     def add_gap(self, message: str) -> None:
         self._gaps[storable(message)] = None

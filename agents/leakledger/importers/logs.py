@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from leakledger.errors import UserError
 from leakledger.importers import formats
+from leakledger.importers.echoes import beyond_the_checkers
 from leakledger.importers.observed import Reader, Reading
 from leakledger.importers.source import DAMAGED, Source
 
@@ -39,7 +40,9 @@ def read_log(path: Path) -> Log:
         reading = readers[name].finish()
         whole.processes += reading.processes
         whole.gaps += reading.gaps
-    if not whole.processes and not whole.gaps:
+        whole.overheard += reading.overheard
+    whole.overheard = beyond_the_checkers(whole.overheard, whole.processes)
+    if not whole:
         raise UserError(_refusal(source))
     if source.damaged:
         whole.gaps.append(DAMAGED)
@@ -51,4 +54,4 @@ def _refusal(source: Source) -> str:
         return f"{source.name} is empty; check that the tool wrote its log there"
     if source.damaged:
         return f"{source.name} is a damaged compressed file, with no log before the damage; copy it again"
-    return f"{source.name} is no known log; import reads {' and '.join(_formats())}"
+    return f"{source.name} is no known log; import reads {', '.join(_formats())}"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from leakledger_core.blame import Account
 from leakledger_core.terms import FaultKind, Frame, Kind, Reason, Space
 
 
@@ -34,6 +35,18 @@ class Error(NamedTuple):
     trace: Trace
     count_seen: int = 1
     space: Space = "host"
+    in_kernel: bool = False
+    call: str | None = None
+    size: int | None = None
+    related: tuple[tuple[str, Trace], ...] = ()
+    """Other stacks that explain it, each after its role."""
+    consequences: tuple[str, ...] = ()
+    last_calls: tuple[str, ...] = ()
+    account: Account | None = None
+
+
+def freed_role(kind: FaultKind) -> str:
+    return "first freed" if kind == "double-free" else "freed"
 
 
 @dataclass(slots=True)
@@ -41,6 +54,8 @@ class Process:
     pid: int | None = None
     parent: int | None = None
     forked: bool = False
+    aborted: bool = False
+    """The checker ended it, or saw it die."""
     command: tuple[str, ...] = ()
     losses: list[Loss] = field(default_factory=list)
     errors: list[Error] = field(default_factory=list)
@@ -57,6 +72,11 @@ class Process:
 class Reading:
     processes: list[Process] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
+    overheard: list[Error] = field(default_factory=list)
+    """Faults that a program, its runtimes or a debugger printed. None of those checks for leaks."""
+
+    def __bool__(self) -> bool:
+        return bool(self.processes or self.gaps or self.overheard)
 
 
 class Reader(Protocol):

@@ -2,6 +2,7 @@
 
 import html
 import re
+from functools import lru_cache
 
 _BREAK = re.compile(r"<br ?/?>|</(?:p|div|li|tr)>", re.IGNORECASE)
 # Only tags that no C++ template argument looks like.
@@ -10,6 +11,10 @@ _TAG = re.compile(
 )
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
 _SHAPE_PARTS = re.compile(r"(\d+)|(\s+)|(.)")
+_DIGITS = re.compile(r"\d+")
+_DECORATION = re.compile(
+    r"(?:[\w.-]{1,64} +\| )?(?:[>\s]++|\d[\d:.TZ+-]{7,40}\s|\d{1,7}(?:: |\t)|\[[^\[\]]{1,64}\](?:<std\w+>)?:?){0,12}"
+)
 _MAX_PREFIX = 200
 
 
@@ -23,10 +28,21 @@ def unescaped(text: str) -> str:
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]).replace("\xa0", " "), text)
 
 
+def decoration(line: str) -> str:
+    """The quotes, time stamps and launcher's tag at the start of a line that has no mark to go by."""
+    found = _DECORATION.match(line, 0, _MAX_PREFIX)
+    return found[0] if found else ""
+
+
 def prefix_pattern(prefix: str) -> re.Pattern[str]:
     """Matches, at the start of any line, a prefix that differs from this one only in numbers and spacing."""
+    return _of_shape(_DIGITS.sub("0", prefix[: 2 * _MAX_PREFIX].strip()[:_MAX_PREFIX]))
+
+
+@lru_cache(maxsize=256)
+def _of_shape(shape: str) -> re.Pattern[str]:
     parts = (
         r"\d++" if digits else r"[ \t]*+" if spaces else re.escape(other)
-        for digits, spaces, other in _SHAPE_PARTS.findall(prefix.strip()[:_MAX_PREFIX])
+        for digits, spaces, other in _SHAPE_PARTS.findall(shape)
     )
     return re.compile(r"^[ \t]*+" + "".join(parts), re.MULTILINE)

@@ -14,6 +14,10 @@ from leakledger_core.ruleset import Rules
 from leakledger_core.suppressions import Suppressions
 
 SENDER = "import"
+NO_LEAK_CHECK = (
+    "The log holds faults but no leak check, so it does not show what was freed. "
+    "Run the program under `leakledger run` to see that."
+)
 
 
 def imported_run(
@@ -32,6 +36,10 @@ def imported_run(
     for reading in readings.values():
         for gap in reading.gaps:
             conversion.add_gap(gap)
+        for error in reading.overheard:
+            conversion.add_error(error)
+    if not any(reading.processes or reading.gaps for reading in readings.values()):
+        conversion.add_gap(NO_LEAK_CHECK)
 
     pids = {process.pid for process in processes}
     roots = (p.command for p in processes if p.command and (p.parent is None or p.parent not in pids))

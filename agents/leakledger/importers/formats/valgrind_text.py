@@ -5,23 +5,22 @@ from collections.abc import Iterable
 
 from leakledger.importers import pasting
 from leakledger.importers.observed import Reading
+from leakledger.importers.streams import tag
 from leakledger.importers.valgrind.audit import whole_log_gaps
 from leakledger.importers.valgrind.failures import failures
 from leakledger.importers.valgrind.lines import MARK, Line, Lines
-from leakledger.importers.valgrind.stacks import Traces
+from leakledger.importers.valgrind.stacks import TextTraces
 from leakledger.importers.valgrind.transcript import BANNER, Transcript
 
 NAME = "valgrind's text"
 
-# The tag by which a launcher tells ranks or containers apart. Their pids may well be the same.
-_STREAM = re.compile(r"\[(?:\d+,\d+|(?:rank)?\d+)\]|(?<![\d:])\d{1,7}: |^[\w.-]{1,64} +\| ")
 _UNMARKED = re.compile(r"^[> ]*+(?:[\d,]++ .{0,80}bytes in |at 0x[\dA-F]+: |definitely lost: )", re.MULTILINE)
 
 
 class Reader:
     def __init__(self) -> None:
         self._lines = Lines()
-        self._traces = Traces()
+        self._traces = TextTraces()
         self._transcripts: list[Transcript] = []
         self._latest: dict[str, Transcript] = {}
         self._streams: dict[str, dict[str, Transcript]] = {}
@@ -62,9 +61,9 @@ class Reader:
         transcript = self._latest.get(pid) or self._begin(prefix, pid)
         streams = self._streams[pid]
         if len(streams) > 1:
-            transcript = streams.get(_stream(prefix), transcript)
+            transcript = streams.get(tag(prefix), transcript)
         if ", " in body and BANNER.match(body.lstrip()) and transcript.is_valgrind:
-            same = streams.get(_stream(prefix))
+            same = streams.get(tag(prefix))
             if same and not same.audit.tally.begun:
                 same.audit.replaced = True
             return self._begin(prefix, pid)
@@ -73,10 +72,5 @@ class Reader:
     def _begin(self, prefix: str, pid: str) -> Transcript:
         transcript = Transcript(int(pid) if pid.isdecimal() else None, self._traces)
         self._transcripts.append(transcript)
-        self._latest[pid] = self._streams.setdefault(pid, {})[_stream(prefix)] = transcript
+        self._latest[pid] = self._streams.setdefault(pid, {})[tag(prefix)] = transcript
         return transcript
-
-
-def _stream(prefix: str) -> str:
-    found = _STREAM.search(prefix)
-    return found[0] if found else ""

@@ -1,27 +1,29 @@
 """Valgrind's XML, protocols 4 to 6."""
 
-import hashlib
 import re
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from leakledger.importers.observed import NO_TRACE, Error, Reading, Trace
+from leakledger.importers.elements import Elements, line_of, text_of
+from leakledger.importers.observed import NO_TRACE, Reading, Trace
+from leakledger.importers.stacks import MAX_DEPTH, Located, Place, Traces
 from leakledger.importers.valgrind import phrases
 from leakledger.importers.valgrind.audit import Audit, whole_log_gaps
-from leakledger.importers.valgrind.elements import CLOSED, OPENED, Elements
-from leakledger.importers.valgrind.stacks import MAX_DEPTH, Place, Traces
 
 NAME = "valgrind's XML"
 
+_ROOT = "valgrindoutput"
+_TAGS = (
+    *("error", "protocolversion", "protocoltool", "pid", "ppid", "args", "status", "fatal_signal"),
+    *("errorcounts", "heap_summary", "all_heap_blocks_freed", "leak_summary"),
+)
 _PROTOCOLS = ("4", "5", "6")
 _NUMBER = re.compile(phrases.NUMBER)
 
 
 class Reader:
     def __init__(self) -> None:
-        self._elements = Elements()
         self._traces = Traces()
-        self._by_text: dict[bytes, Trace] = {}
+        self._elements = Elements(_ROOT, _TAGS, "stack", lambda stack: self._traces.of_places(_places(stack)))
         self._audits: list[Audit] = []
         # A forked child may write its document in the middle of its parent's.
         self._open: list[Audit] = []
@@ -32,11 +34,11 @@ class Reader:
         return "valgrindoutput" in text or "leakedbytes" in text or ("<unique>0x" in text and "<tid>" in text)
 
     def feed(self, text: str) -> None:
-        for element, stack in self._elements.feed(text):
-            if element.tag == OPENED or not self._open:
+        for element, trace in self._elements.feed(text):
+            if element.tag == _ROOT or not self._open:
                 self._open.append(Audit())
                 self._audits.append(self._open[-1])
-            self._take(self._open[-1], element, self._trace(stack))
+            self._take(self._open[-1], element, trace)
 
     def finish(self) -> Reading:
         for audit in self._open:
@@ -51,13 +53,13 @@ class Reader:
     def _take(self, audit: Audit, element: Element, trace: Trace) -> None:
         process, tally = audit.process, audit.tally
         match element.tag:
-            case "protocolversion" if _text(element) not in _PROTOCOLS:
-                version = _text(element)[:20]
+            case "protocolversion" if text_of(element) not in _PROTOCOLS:
+                version = text_of(element)[:20]
                 process.gaps.append(
                     f"Valgrind's XML protocol {version} is not known, so entries may be missed."
                 )
             case "protocoltool":
-                audit.tool = _text(element)[:20]
+                audit.tool = text_of(element)[:20]
             case "pid":
                 process.pid = _number(element)
             case "ppid":
@@ -66,83 +68,73 @@ class Reader:
                 process.command = tuple(word.text or "" for word in element.iterfind("argv/*"))
                 # Only a process that valgrind started goes on to say RUNNING.
                 process.forked = True
-                if any(_text(word) == "--show-leak-kinds=none" for word in element.iterfind("vargv/arg")):
+                if any(text_of(word) == "--show-leak-kinds=none" for word in element.iterfind("vargv/arg")):
                     process.gaps.append("Valgrind ran with --show-leak-kinds=none, so it lists no loss.")
-            case "status" if _text(element, "state") == "RUNNING":
+            case "status" if text_of(element, "state") == "RUNNING":
                 process.forked = False
             case "status":
                 tally.begin_last_search()
             case "error":
                 self._error(audit, element, trace)
             case "fatal_signal":
-                headline = phrases.fatal_signal(_text(element, "signo"), _text(element, "signame"))
-                event, address = _text(element, "event"), _text(element, "siaddr")
+                headline = phrases.fatal_signal(text_of(element, "signo"), text_of(element, "signame"))
+                event, address = text_of(element, "event"), text_of(element, "siaddr")
                 detail = f"{event} at address {address}" if event and address else event
-                audit.errors[headline] = _fault(headline, detail, trace)
+                audit.errors[headline] = phrases.error(headline, trace, [(detail, NO_TRACE)])
             case "errorcounts":
                 for pair in element:
-                    if error := audit.errors.get(key := _text(pair, "unique")):
+                    if error := audit.errors.get(key := text_of(pair, "unique")):
                         audit.errors[key] = error._replace(count_seen=_number(pair, "count") or 1)
             case "heap_summary":
                 tally.in_use = _size(element.find("memory_in_use_at_exit"))
                 audit.allocations = _number(element, "total_heap_usage/allocs")
-            case "all_heap_blocks_freed" if _text(element) == "true":
+            case "all_heap_blocks_freed" if text_of(element) == "true":
                 tally.all_freed()
             case "leak_summary":
                 for entry in element:
                     if (kind := phrases.KINDS.get(entry.tag.replace("_", " "))) and (size := _size(entry)):
                         tally.summarise(kind, size)
-            case tag if tag == CLOSED:
+            case tag if tag == f"/{_ROOT}":
                 tally.checked = True
                 self._open.pop()
 
     def _error(self, audit: Audit, element: Element, trace: Trace) -> None:
-        kind = _text(element, "kind")
-        headline = _text(element, "what") or _text(element, "xwhat/text")
+        kind = text_of(element, "kind")
+        headline = text_of(element, "what") or text_of(element, "xwhat/text")
         if record := phrases.loss_record(headline):
             audit.tally.add(record, trace)
         elif kind.startswith("Leak_"):
             self._unread += 1
         elif kind and kind != "FdNotClosed":
-            detail = _text(element, "auxwhat") or _text(element, "xauxwhat/text")
-            key = _text(element, "unique") or len(audit.errors)
-            audit.errors[key] = _fault(headline or kind, detail, trace)
+            key = text_of(element, "unique") or len(audit.errors)
+            audit.errors[key] = phrases.error(headline or kind, trace, self._details(element))
 
-    def _trace(self, stack: str) -> Trace:
-        if not stack:
-            return NO_TRACE
-        key = hashlib.sha256(stack.encode()).digest()
-        if key not in self._by_text:
-            try:
-                frames = ElementTree.fromstring(stack)[:MAX_DEPTH]
-            except ElementTree.ParseError:
-                self._unread += 1
-                return NO_TRACE
-            self._by_text[key] = self._traces.of_places([(f.findtext("ip"), _place(f)) for f in frames])
-        return self._by_text[key]
+    def _details(self, element: Element) -> list[tuple[str, Trace]]:
+        details = []
+        for child in element:
+            if child.tag in ("auxwhat", "xauxwhat"):
+                details.append((text_of(child) or text_of(child, "text"), NO_TRACE))
+            elif child.tag == "stack" and details:
+                details[-1] = (details[-1][0], self._traces.of_places(_places(child)))
+        return details
 
 
-def _fault(headline: str, detail: str, trace: Trace) -> Error:
-    kind = phrases.fault_kind(headline, detail) or "other"
-    return Error(kind, phrases.fault_message(headline, detail), trace)
+def _places(stack: Element) -> list[Located]:
+    return [(frame.findtext("ip"), _place(frame)) for frame in stack[:MAX_DEPTH]]
 
 
 def _place(frame: Element) -> Place:
-    folder, file, line = frame.findtext("dir"), frame.findtext("file"), frame.findtext("line", "")
+    folder, file = frame.findtext("dir"), frame.findtext("file")
     return Place(
-        _text(frame, "fn"),
+        text_of(frame, "fn"),
         f"{folder}/{file}" if folder and file and not file.startswith("/") else file,
-        int(line) if line.isdecimal() and len(line) < 10 else None,
+        line_of(frame),
         frame.findtext("obj"),
     )
 
 
-def _text(element: Element, path: str | None = None) -> str:
-    return " ".join(((element.findtext(path) if path else element.text) or "").split())
-
-
 def _number(element: Element, path: str | None = None) -> int | None:
-    found = _NUMBER.fullmatch(_text(element, path))
+    found = _NUMBER.fullmatch(text_of(element, path))
     return phrases.number(found[0]) if found else None
 
 

@@ -1,9 +1,11 @@
 """Valgrind's sentences, which its text and its XML share."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from leakledger.importers.observed import Error, Trace, freed_role
 from leakledger_core.terms import MAX_COUNT, FaultKind, Kind
 
 NUMBER = r"\d[\d,]{0,25}"
@@ -39,6 +41,7 @@ _HEADLINES: list[tuple[re.Pattern[str], FaultKind]] = [
     (re.compile(rf"{_FATAL_SIGNAL}|Source and destination overlap|Argument '\w+' of function"), "other"),
 ]
 _FREED = re.compile(rf"is ({NUMBER}) bytes inside an? .{{0,80}}of size {NUMBER} free'd")
+_BLOCK_SIZE = re.compile(rf"(?:block|allocation) of size ({NUMBER})")
 
 
 class LossRecord(NamedTuple):
@@ -76,5 +79,23 @@ def fatal_signal(signal: str, name: str) -> str:
     return f"{_FATAL_SIGNAL} {signal} ({name})"
 
 
-def fault_message(headline: str, detail: str) -> str:
-    return f"{headline.rstrip('.:')}. {detail}" if detail else headline
+def error(headline: str, trace: Trace, details: Sequence[tuple[str, Trace]]) -> Error:
+    """`details` are the sentences under the first stack, each with the stack that follows it."""
+    detail = details[0][0] if details else ""
+    kind = fault_kind(headline, detail) or "other"
+    size = _BLOCK_SIZE.search(detail)
+    return Error(
+        kind,
+        f"{headline.rstrip('.:')}. {detail}" if detail else headline,
+        trace,
+        size=number(size[1]) if size else None,
+        related=tuple((role, stack) for sentence, stack in details if (role := _role(sentence, kind))),
+    )
+
+
+def _role(sentence: str, kind: FaultKind) -> str | None:
+    if sentence.startswith("Uninitialised value"):
+        return "created"
+    if sentence.endswith("free'd"):
+        return freed_role(kind)
+    return "allocated" if "alloc'd" in sentence else None

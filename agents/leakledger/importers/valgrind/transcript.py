@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from leakledger.importers.observed import Error
+from leakledger.importers.stacks import MAX_DEPTH
 from leakledger.importers.valgrind import phrases
 from leakledger.importers.valgrind.audit import Audit
 from leakledger.importers.valgrind.phrases import AMOUNT, KIND, NUMBER, LossRecord, number
-from leakledger.importers.valgrind.stacks import FRAME_STARTS, MAX_DEPTH, Traces, address_of
+from leakledger.importers.valgrind.stacks import FRAME_STARTS, TextTraces, address_of
+from leakledger_core.blame import MAX_RELATED
 from leakledger_core.terms import MAX_TEXT
 
 BANNER = re.compile(
@@ -26,23 +28,23 @@ _ARGUMENT = re.compile(r"(?:\\.|\S)+")
 
 @dataclass(slots=True)
 class _Block:
-    """A headline and the first stack under it."""
+    """A headline, the stack under it, and the details that follow with their own stacks."""
 
     headline: str
     record: LossRecord | None = None
     known: bool = False
-    detail: str = ""
     lines: list[str] = field(default_factory=list)
-    past_stack: bool = False
+    details: list[tuple[str, list[str]]] = field(default_factory=list)
 
 
 class Transcript:
-    def __init__(self, pid: int | None, traces: Traces) -> None:
+    def __init__(self, pid: int | None, traces: TextTraces) -> None:
         self.audit = Audit()
         self.audit.process.pid = pid
         self.ended = False
         self._traces = traces
         self._block: _Block | None = None
+        self._stack: list[str] | None = None
         self._repeats = 1
 
     @property
@@ -53,32 +55,37 @@ class Transcript:
         return bool(said or audit.tool or audit.process.gaps)
 
     def feed(self, body: str) -> None:
-        text, block = body.strip(), self._block
+        text, stack = body.strip(), self._stack
         if text.startswith(FRAME_STARTS):
-            if block and not block.past_stack and len(block.lines) < MAX_DEPTH:
-                block.lines.append(text)
+            if stack is not None and len(stack) < MAX_DEPTH:
+                stack.append(text)
         elif not text:
             self.close_block()
         else:
             self._sentence(" ".join(text[:MAX_TEXT].split()), indented=body.startswith("  "))
 
     def close_block(self) -> None:
-        block, self._block = self._block, None
+        block, self._block, self._stack = self._block, None, None
         if block and block.record:
             self.audit.tally.add(block.record, self._traces.of_lines(block.lines))
         elif block and (block.known or block.lines):
             # The list that -s prints at the end repeats each error, perhaps with its libraries unloaded.
             key = (block.headline, *map(address_of, block.lines))
-            kind = phrases.fault_kind(block.headline, block.detail) or "other"
-            message = phrases.fault_message(block.headline, block.detail)
-            error = self.audit.errors.get(key) or Error(kind, message, self._traces.of_lines(block.lines))
+            error = self.audit.errors.get(key) or self._error(block)
             self.audit.errors[key] = error._replace(count_seen=max(error.count_seen, self._repeats))
             self._repeats = 1
+
+    def _error(self, block: _Block) -> Error:
+        details = [(sentence, self._traces.of_lines(lines)) for sentence, lines in block.details]
+        return phrases.error(block.headline, self._traces.of_lines(block.lines), details)
+
+    def _open(self, block: _Block) -> None:
+        self._block, self._stack = block, block.lines
 
     def _sentence(self, text: str, *, indented: bool) -> None:
         if record := phrases.loss_record(text):
             self.close_block()
-            self._block = _Block(text, record)
+            self._open(_Block(text, record))
             return
         for pattern, act in _STATEMENTS:
             if found := pattern.match(text):
@@ -88,12 +95,15 @@ class Transcript:
         block, known = self._block, phrases.fault_kind(text) is not None
         is_detail = _DETAIL.match(text) is not None
         if block and not known and (is_detail or indented or (block.known and not block.lines)):
-            block.detail = block.detail or (text if is_detail else "")
-            block.past_stack = bool(block.lines)
+            own: list[str] = []
+            if is_detail and len(block.details) < MAX_RELATED:
+                block.details.append((text, own))
+            # A fatal signal's detail comes before its only stack.
+            self._stack = own if block.lines else block.lines
         elif any(character.isalpha() for character in text):
             self.close_block()
             if known or not (is_detail or _NOT_AN_ERROR.match(text)):
-                self._block = _Block(text, known=known)
+                self._open(_Block(text, known=known))
 
     def _banner(self, found: re.Match[str]) -> None:
         self.audit.tool = found[1].lower()

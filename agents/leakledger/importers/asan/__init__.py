@@ -1,0 +1,1 @@
+"""The parts of reading what AddressSanitizer, LeakSanitizer and their kin print."""

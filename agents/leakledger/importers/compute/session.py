@@ -1,0 +1,48 @@
+"""What one run of the tool found, and what that leaves unchecked."""
+
+from functools import lru_cache
+
+from leakledger.importers.cascade import Cascade, Incident, Incidents
+from leakledger.importers.compute import records
+from leakledger.importers.compute.records import Record
+from leakledger.importers.leaks import Leaks, count
+from leakledger.importers.observed import Process
+from leakledger.importers.stacks import Traces
+
+_LIST_ALL = "Run compute-sanitizer with --print-limit 0, and import all of its log, to see who allocated it."
+
+_space_of = lru_cache(maxsize=1 << 12)(records.space_of)
+
+
+class Session:
+    def __init__(self, traces: Traces) -> None:
+        self.leaks = Leaks()
+        self.records = 0
+        self.aborted = False
+        self.gaps: dict[str, None] = {}
+        self._traces = traces
+        self._incidents = Incidents()
+        self._cascade = Cascade(self._incidents)
+        self._previous: Incident | None = None
+
+    def add(self, record: Record) -> None:
+        if leak := records.LEAK.match(record.headline):
+            size, space = (count(leak[1]), _space_of(record.host)) if leak[1] else (0, "handle")
+            self.leaks.add("possible", size, 1, record.host, space)
+        else:
+            error, previous = record.error(self._traces), self._previous
+            if previous and previous.error.kind == error.kind and records.repeats_last_error(error):
+                previous.fold(error.message)
+            else:
+                self._previous = self._cascade.add(error)
+        self.records += 1
+
+    def process(self, gaps: list[str]) -> Process:
+        """The tool calls a block leaked whether or not the program still points to it."""
+        return Process(
+            aborted=self.aborted,
+            losses=self.leaks.losses("possible", "device", "unfreed"),
+            errors=self._incidents.errors(),
+            gaps=[*self.gaps, *gaps],
+            advice=_LIST_ALL,
+        )

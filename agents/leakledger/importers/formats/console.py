@@ -1,0 +1,55 @@
+"""Runtimes' complaints and gdb's backtraces. They are read together, since one explains the other."""
+
+import re
+from collections.abc import Iterable
+
+from leakledger.importers import messages, pasting
+from leakledger.importers.console.transcript import START, Findings, Transcript
+from leakledger.importers.observed import Reading
+from leakledger.importers.statements import Statement, Statements
+from leakledger.importers.streams import Streams
+
+NAME = "runtimes' error messages and gdb's backtraces"
+
+_CUES = (
+    *messages.CUES,
+    *(" signal", "Signal: ", ") at ", ") from ", " ()\n", "Traceback (", ": Failure", "Starting program"),
+)
+# These matter only near one of the others.
+_LINE_CUES = (*_CUES, "#", "hread ", "[0x", 'File "', "Error", "Exception")
+_LINE_CUE = re.compile("|".join(map(re.escape, _LINE_CUES)))
+_NEAR = 1 << 16
+_OPENERS = (None, "signal", "handler", "traceback", "gtest")
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._findings = Findings()
+        self._statements = Statements(START, _LINE_CUE)
+        self._streams = Streams(lambda: Transcript(self._findings))
+        self._since_cue = 0
+
+    @staticmethod
+    def notices(text: str) -> bool:
+        return any(cue in text for cue in _CUES)
+
+    def feed(self, text: str) -> None:
+        if self.notices(text):
+            self._since_cue = 0
+        elif self._since_cue > _NEAR:
+            self._take(self._statements.finish())
+            return
+        else:
+            self._since_cue += len(text)
+        self._take(self._statements.feed(text))
+
+    def finish(self) -> Reading:
+        self._take(self._statements.finish())
+        for transcript in self._streams:
+            transcript.finish()
+        return Reading(overheard=self._findings.incidents.errors())
+
+    def _take(self, statements: Iterable[Statement]) -> None:
+        for statement in statements:
+            prefix = pasting.decoration(statement.prefix)
+            self._streams.of(prefix, opens=statement.kind in _OPENERS).feed(statement)
