@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
@@ -29,7 +29,7 @@ UNDELIVERED = "Some of this run's events wait in the spool, and have not reached
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DELIVERY_SECONDS = 10.0
-_ANSWER_SECONDS = 60.0
+_ANSWER_SECONDS = 30.0
 _PAGE = 1000
 _SEARCHED = 20_000
 _Answer = TypeVar("_Answer", bound=BaseModel)
@@ -40,10 +40,11 @@ def find_report(run: str) -> Report:
     """`run` is an id, a unique prefix of one, `last`, a JSON report's path or `-`. Raises `UserError`."""
     try:
         if run == "last":
-            return _by_id(_last()) or _missing("last")
+            run = _last()
+            return _by_id(run) or _missing(run)
         if _is_file(run):
             return _from_file(run)
-        return _by_id(run) or _by_id(_complete(run)) or _missing(run)
+        return _by_id_or_prefix(run)
     except Unavailable as error:
         raise UserError(one_line(str(error))) from None
     except OSError as error:
@@ -87,11 +88,24 @@ def _last() -> str:
     return max(starts)[1]
 
 
+def _by_id_or_prefix(run: str) -> Report:
+    # If the service cannot say whether this is a whole id, it may still be the start of a spooled one.
+    with suppress(Unavailable):
+        if report := _by_id(run):
+            return report
+    return _by_id(_complete(run)) or _missing(run)
+
+
 def _complete(prefix: str) -> str:
     known = {origin[0] for batch in spool.waiting() if (origin := spool.origin(batch))}
     known |= {run.id for run in local_runs()}
     if delivery.named_server():
-        known |= {run.id for run in _served_runs()}
+        try:
+            known |= {run.id for run in _served_runs()}
+        except Unavailable:
+            # Runs wait in the spool precisely when the service is down.
+            if not any(run_id.startswith(prefix) for run_id in known):
+                raise
     matches = sorted(run_id for run_id in known if run_id.startswith(prefix))
     if len(matches) > 1:
         examples = ", ".join(matches[:3]) + (", ..." if matches[3:] else "")
@@ -101,24 +115,24 @@ def _complete(prefix: str) -> str:
 
 def _missing(run: str) -> NoReturn:
     places = f"in {home()}" + (" or at LEAKLEDGER_SERVER" if delivery.named_server() else "")
-    raise UserError(
-        f"there is no run {run!r} {places}; check the id, or try `last`. A run with --no-upload is not kept"
-    )
+    raise UserError(f"there is no run {run!r} {places}; check the id. A run with --no-upload is not kept")
 
 
 def _by_id(run_id: str) -> Report | None:
-    events, whole = _spooled(run_id)
-    if whole:
+    events, unbroken = _spooled(run_id)
+    if unbroken and {RunStart, RunEnd} <= set(map(type, events)):
         return RunState(run_id, events).report()
     kept = local_events(run_id)
     elsewhere = delivery.named_server() and not any(isinstance(event, RunEnd) for event in kept)
     if elsewhere and (served := _served_report(run_id, deliver=bool(events))):
         return served
+    if not unbroken and not kept:
+        events.append(Gap(message=BATCH_MISSING))
     return RunState(run_id, [*kept, *events]).report() if kept or events else None
 
 
 def _spooled(run_id: str) -> tuple[list[Event], bool]:
-    """A run's events in the spool, and whether they are all that it has."""
+    """A run's events in the spool, and whether no batch has left it so far."""
     events: list[Event] = []
     sequences: dict[str, set[int]] = {}
     intact = True
@@ -133,7 +147,7 @@ def _spooled(run_id: str) -> tuple[list[Event], bool]:
             events += batch.events
             sequences.setdefault(batch.sender, set()).add(batch.sequence)
     unbroken = all(max(numbers) + 1 == len(numbers) for numbers in sequences.values())
-    return events, intact and unbroken and {RunStart, RunEnd} <= set(map(type, events))
+    return events, intact and unbroken
 
 
 def _batches_of(run_id: str) -> list[Path]:

@@ -46,7 +46,7 @@ def versions(libraries: Iterable[str]) -> dict[str, str]:
     """Name to version, for the system and for the GPU software among these mapped files. It never raises."""
     paths: list[str] = []
     with suppress(Exception):
-        paths = sorted({path.removesuffix(" (deleted)") for path in libraries})
+        paths = sorted({path.removesuffix(" (deleted)") for path in libraries if "\0" not in path})
     sources: tuple[Callable[[], _Found], ...] = (
         _leakledger,
         _system,

@@ -66,16 +66,23 @@ class _Examination:
         found = icds.find()
         if not found:
             yield _driver(general.name, "absent", "no ICD is installed")
-        before = len(self._working)
+        checks = []
         for number, icd in enumerate(found):
-            name, advice = f"{general.name} ({icd.name})", f"Reinstall that driver, or remove {icd.source}."
+            name, advice = (
+                f"{general.name} ({icd.name})",
+                f"Reinstall that driver, or mend or remove {icd.source}.",
+            )
             if icd.problem:
-                yield _driver(name, "broken", icd.problem, advice)
-                continue
-            environment = icd.alone(self._scratch / f"{general.proof.program}-{number}")
-            command = [*general.command, icd.library]
-            yield self._probe(_Subject(general.proof, name, command, advice, environment, icd.library))
-        if len(self._working) > before + 1 and not self._icd_stops_all:
+                checks.append(_driver(name, "broken", icd.problem, advice))
+            else:
+                environment = icd.alone(self._scratch / f"{general.proof.program}-{number}")
+                command = [*general.command, icd.library]
+                checks.append(
+                    self._probe(_Subject(general.proof, name, command, advice, environment, icd.library))
+                )
+            yield checks[-1]
+        statuses = [check.status for check in checks]
+        if len(statuses) > 1 and "ok" in statuses and "broken" not in statuses:
             yield self._probe_together(general)
 
     def _probe_together(self, general: _Subject) -> Check:

@@ -33,7 +33,7 @@ _HOSTS = (
     re.compile(rf"\[({_HOST_NAME}):\d{{3,}}[]:]"),  # Open MPI and UCX
     re.compile(rf"(?<!\S)({_HOST_NAME}):\d+:\d+ \[\d+\] NCCL"),
     re.compile(
-        r"(?<![\w.-])((?:[a-z0-9-]+\.){2,}(?:com|org|net|edu|gov|internal|local|lan|localdomain))(?![\w(.])"
+        r"(?<![\w.-])((?:[a-z0-9-]+\.){2,}(?:com|org|net|edu|gov|internal|local|lan|localdomain))(?![\w(]|\.\w)"
     ),
 )
 _HOST_SETTING = (
