@@ -157,8 +157,12 @@ int main(void) {
 #else
     AT(interpreter_threads, PyInterpreterState, threads.head);
 #endif
+#if V < 14
+    AT(interpreter_generations, PyInterpreterState, gc.generations);
+#else /* Some releases call them `young` and `old`. */
     SAY(interpreter_generations, offsetof(PyInterpreterState, gc.permanent_generation) -
                                      NUM_GENERATIONS * sizeof(struct gc_generation));
+#endif
     SAY(GENERATIONS, NUM_GENERATIONS);
     SAY(GENERATION_SIZE, sizeof(struct gc_generation));
     SAY(GC_HEAD_SIZE, sizeof(PyGC_Head));

@@ -12,7 +12,7 @@ from leakledger.holders.memory import Torn, is_pointer
 from leakledger.holders.sampling import spread
 from leakledger.holders.steps import SILENT
 
-_HEAD_WORDS, _UNKNOWN_SIZE, _FEWEST_BRANCHES, _MOST_CONTEXT = 24, 1024, 4, 64
+_HEAD_WORDS, _UNKNOWN_SIZE, _FEWEST_BRANCHES, _MOST_CONTEXT = 18, 1024, 4, 64
 
 
 class Graphs:
@@ -88,7 +88,7 @@ class Graphs:
 
     def _tensors_among(self, words: Sequence[int]) -> list[int]:
         pointers = set(filter(is_pointer, words))
-        for vector in self._cpp.vectors(words):
+        for vector in self._cpp.vectors(words, full=True):
             pointers.update(filter(is_pointer, vector))
         tensors = (pointer for pointer in pointers if self._cpp.role(pointer) is Role.TENSOR)
         return [block for tensor in tensors for block in self._arrays.among(self._cpp.data(tensor))]

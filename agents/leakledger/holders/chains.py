@@ -30,6 +30,7 @@ class Chain(NamedTuple):
     step: Step
     parent: "Chain | None"
     weight: float
+    draw: int  # the nearest object on the way that a sample chose
     shape: Shape
 
     def path(self) -> list["Chain"]:

@@ -22,7 +22,7 @@ _ROLES = {
     "N5torch8autograd6PyNodeE": Role.PYTHON_NODE,
 }
 NODES = (Role.NODE, Role.PYTHON_NODE)
-_MOST_BASES, _MOST_REMEMBERED = 8, 1 << 16
+_MOST_BASES, _MOST_REMEMBERED, _LARGEST_VECTOR = 8, 1 << 16, 1 << 20
 # What is wanted of a tensor or a storage comes right after its virtual table and reference counts.
 _FIRST_WORDS = 5
 
@@ -88,8 +88,13 @@ class Cpp:
         grad, grad_fn = words[5:7] if words[1] == meta + 24 else words[2:4]
         return self.first([grad], Role.TENSOR), self.first([grad_fn], *NODES)
 
-    def vectors(self, words: Sequence[int]) -> Iterator[Sequence[int]]:
-        """The contents of whatever looks like a std::vector that is not empty."""
+    def vectors(self, words: Sequence[int], *, full: bool = False) -> Iterator[Sequence[int]]:
+        """The contents of whatever looks like a std::vector that is not empty.
+
+        Any three rising pointers do, and span other objects. A `full` vector, with no room left, is safer.
+        """
         for begin, end, limit in zip(words, words[1:], words[2:], strict=False):
-            if begin < end <= limit <= begin + (1 << 18) and is_pointer(begin) and not (end | limit) & 7:
+            if not begin < end <= limit <= begin + _LARGEST_VECTOR or (full and end != limit):
+                continue
+            if is_pointer(begin) and is_pointer(end) and is_pointer(limit):
                 yield self._memory.some_words(begin, (end - begin) // 8)

@@ -106,7 +106,9 @@ class Garbage:
         for member, following in pairwise(members):
             kind = self.kinds[member]
             links = Links(self._heap, 0, following).of(member, kind, step)
-            step = next((link.step for link in links if link.target == following), SILENT)
+            if not (steps := [link.step for link in links if link.target == following]):
+                raise Torn
+            step = steps[0]
             if kind.form not in _CONTAINERS or not parts:
                 parts.append(kind.name.rpartition(".")[2][:60])
             parts[-1] = self._with_step(parts[-1], step)

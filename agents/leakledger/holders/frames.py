@@ -25,11 +25,11 @@ def stacks(heap: Heap, interpreter: int) -> list[list[int]]:
 
 
 def _stack(heap: Heap, thread: int) -> list[int]:
-    """A busy thread's innermost frames are gone before they are read, so a broken walk is tried again."""
+    """A busy thread's innermost frames are gone before they are read, so two walks must end alike."""
     memory, layout = heap.memory, heap.layout
     frames: dict[int, None] = {}
-    for _ in range(5):
-        frames = {}
+    for _ in range(6):
+        outermost, frames = next(reversed(frames), None), {}
         with suppress(Torn):
             frame = memory.word(thread + layout.thread_frame)
             if layout.c_frame_current is not None:
@@ -37,7 +37,7 @@ def _stack(heap: Heap, thread: int) -> list[int]:
             while frame and frame not in frames and len(frames) < _MOST_FRAMES:
                 frames[frame] = None
                 frame = memory.word(frame + layout.frame_previous)
-            if not frame:
+            if not frame and outermost == next(reversed(frames), None):
                 break
     return list(frames)[::-1]
 

@@ -118,8 +118,11 @@ class Kinds:
         # A user's class may be called `frame` or `module`, but its name has no dot.
         if "." in name or not flags & layouts.HEAP_TYPE:
             form = _FORMS.get(name, form)
-        if form is Form.OTHER and meta and meta.name.startswith(("nanobind.", "pybind11_")):
-            form = Form.NANOBIND if meta.name.startswith("nanobind.") else Form.PYBIND
+        if form is Form.OTHER and meta:
+            if meta.name.rpartition(".")[2].startswith("nb_type"):
+                form = Form.NANOBIND
+            elif meta.name.endswith("pybind11_type"):
+                form = Form.PYBIND
         members = (base.members if base else {}) | self._members(field(layouts.TYPE_MEMBERS), size)
         dict_offset, weak_list = field(layouts.TYPE_DICT_OFFSET), field(layouts.TYPE_WEAK_LIST)
         return Kind(address, name, form, size, flags, dict_offset, weak_list, members, base)

@@ -76,7 +76,7 @@ class Layout:
 _3_10 = Layout(
     minor=10,
     interpreter_threads=8,
-    interpreter_generations=648,
+    interpreter_generations=640,
     thread_frame=24,
     keys_count=32,
     keys_indices=40,
@@ -101,7 +101,7 @@ _3_10 = Layout(
 _3_11 = Layout(
     minor=11,
     interpreter_threads=16,
-    interpreter_generations=680,
+    interpreter_generations=672,
     thread_frame=56,
     c_frame_current=8,
     keys_count=24,
@@ -135,7 +135,7 @@ _3_12 = replace(
     _3_11,
     minor=12,
     interpreter_threads=72,
-    interpreter_generations=144,
+    interpreter_generations=136,
     c_frame_current=0,
     ascii_data=40,
     unicode_data=56,
@@ -157,7 +157,7 @@ _3_13 = replace(
     _3_12,
     minor=13,
     interpreter_threads=7344,
-    interpreter_generations=7432,
+    interpreter_generations=7424,
     thread_frame=72,
     c_frame_current=None,
     values_items=8,
@@ -165,6 +165,14 @@ _3_13 = replace(
     inline_values_flag=1 << 2,
     code_instructions=200,
 )
-_3_14 = replace(_3_13, minor=14, tuple_items=32, code_instructions=208, frame_locals=80, frame_state=74)
+_3_14 = replace(
+    _3_13,
+    minor=14,
+    interpreter_generations=7432,
+    tuple_items=32,
+    code_instructions=208,
+    frame_locals=80,
+    frame_state=74,
+)
 
 LAYOUTS = {(3, layout.minor): layout for layout in (_3_10, _3_11, _3_12, _3_13, _3_14)}

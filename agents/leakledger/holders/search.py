@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import chain as concatenate
+from itertools import islice
 
 from leakledger.holders.arrays import Arrays
 from leakledger.holders.autograd import Graphs
@@ -14,7 +14,7 @@ from leakledger.holders.heap import Heap
 from leakledger.holders.memory import OutOfTime, Torn
 from leakledger.holders.roots import Roots
 from leakledger.holders.tally import Sites, Tally
-from leakledger.holders.walk import Walk
+from leakledger.holders.walk import Reach, Walk
 
 _CYCLE = "a reference cycle that only the garbage collector frees: "
 _GRAPH = ", through its autograd graph"
@@ -30,18 +30,22 @@ class Search:
         self._wanted = {site for site, blocks in sites.ranges.items() if blocks}
         self._arrays = Arrays(heap, sites.numbers)
         self._roots = Roots(heap, interpreter)
-        self._walks: list[Tally[Chain]] = []
+        self._walk = Walk(self._arrays, sites, self._roots, Reach(breadth=0, objects=0))
         self._numbers: list[Tally[Chain]] = []
 
     def run(self) -> None:
         stages: list[Callable[[], None]] = [
-            partial(self._from_roots, breadth=32, objects=3_000, nodes=1_000),
+            partial(self._from_roots, Reach(breadth=32, objects=3_000)),
             partial(self._in_cycles, objects=1_000),
-            partial(self._from_roots, breadth=256, objects=40_000, nodes=8_000),
+            partial(self._in_graphs, nodes=1_000),
+            partial(self._from_roots, Reach(breadth=256, objects=40_000)),
             partial(self._in_cycles, objects=10_000),
-            partial(self._from_roots, breadth=32, objects=200_000, nodes=0, libraries=True),
-            partial(self._from_roots, breadth=8192, objects=200_000, nodes=40_000),
+            partial(self._in_graphs, nodes=8_000),
+            partial(self._from_roots, Reach(breadth=32, objects=200_000, libraries=True)),
+            partial(self._in_graphs, nodes=1_000),
+            partial(self._from_roots, Reach(breadth=8192, objects=200_000)),
             partial(self._in_cycles, objects=50_000),
+            partial(self._in_graphs, nodes=40_000),
         ]
         memory = self._heap.memory
         deadline = memory.deadline
@@ -53,21 +57,22 @@ class Search:
                         stage()
         memory.deadline = deadline
         # An int may be a mere note of an address, so it is the holder only if nothing else is.
-        for tally in (*self._walks, *self._numbers):
+        for tally in (self._walk.held, *self._numbers):
             self._settle(tally)
 
-    def _from_roots(self, breadth: int, objects: int, nodes: int, *, libraries: bool = False) -> None:
-        walk = Walk(self._arrays, self._sites, self._roots.user_packages, breadth)
-        self._walks = [walk.held]
-        self._numbers.append(walk.numbers)
-        roots = concatenate(self._roots.modules(libraries=libraries), self._roots.frames())
-        for _ in walk.run(roots, objects):
-            self._settle(walk.held)
+    def _from_roots(self, reach: Reach) -> None:
+        self._walk = Walk(self._arrays, self._sites, self._roots, reach)
+        self._numbers.append(self._walk.numbers)
+        for _ in self._walk.run():
+            self._settle(self._walk.held)
             if not self._wanted:
                 return
-        graphs = Graphs(self._arrays, nodes or 1_000)
+
+    def _in_graphs(self, nodes: int) -> None:
+        """Under the tensors that the last walk came across."""
+        graphs = Graphs(self._arrays, nodes)
         tally: Tally[Chain] = Tally(self._sites)
-        for shape, tensors in list(walk.graphs.items())[:_MOST_GRAPHS]:
+        for shape, tensors in islice(self._walk.graphs.items(), _MOST_GRAPHS):
             chains = list(tensors.values())
             weight = sum(chain.weight for chain in chains) / len(chains)
             for index, (block, share) in enumerate(graphs.blocks(list(tensors), weight)):

@@ -39,12 +39,12 @@ class Claim(Generic[Witness]):
     """One holder's part of one site."""
 
     estimate: float = 0
-    numbers: set[int] = field(default_factory=set)
+    numbers: dict[int, tuple[int, float]] = field(default_factory=dict)  # each block's draw and weight
     witnesses: list[Witness] = field(default_factory=list)
 
     def is_most_of(self, site: range) -> bool:
         found = len(self.numbers)
-        if 2 * self.estimate < len(site) or (len(site) > 1 and self.numbers == {site[-1]}):
+        if 2 * self.estimate < len(site) or (len(site) > 1 and self.numbers.keys() == {site[-1]}):
             return False
         # Many views of a few blocks inflate an estimate. Half of a site's blocks span half of its history.
         return 2 * found >= len(site) or (found >= 3 and 2.5 * self._span() >= len(site))
@@ -65,14 +65,19 @@ class Tally(Generic[Witness]):
         self._sites = sites
         self._claims: dict[int, dict[Hashable, Claim[Witness]]] = {}
 
-    def add(self, holder: Hashable, block: int, weight: float, witness: Witness) -> None:
+    def add(self, holder: Hashable, block: int, weight: float, witness: Witness, draw: int = 0) -> None:
+        """`draw` names the item of a sample under which the block was found."""
         claims = self._claims.setdefault(self._sites.site_of(block), {})
         claim = claims.get(holder) or claims.setdefault(holder, Claim())
         number = self._sites.numbers[block]
         if number not in claim.numbers:
-            claim.numbers.add(number)
+            claim.numbers[number] = draw, weight
             claim.estimate += weight
             claim.witnesses.append(witness)
+        elif claim.numbers[number][0] != draw:
+            # Two items of a sample share this block, so it stands for no others.
+            claim.estimate -= claim.numbers[number][1] - 1
+            claim.numbers[number] = draw, 1
 
     def take_winners(self, *, runs: bool = False) -> Iterator[tuple[int, Claim[Witness]]]:
         """Removes and gives the claims that are large enough: a site's largest first."""

@@ -1,7 +1,9 @@
 """One walk from the roots, shortest chains first, that looks at a sample of each large container."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain as concatenate
+from typing import NamedTuple
 
 from leakledger.holders import layouts
 from leakledger.holders.arrays import Arrays
@@ -9,6 +11,7 @@ from leakledger.holders.chains import Chain, Shape, extend, up_to_array
 from leakledger.holders.kinds import Form, Kind
 from leakledger.holders.links import Links
 from leakledger.holders.memory import Torn
+from leakledger.holders.roots import Roots
 from leakledger.holders.steps import How, Link, Step
 from leakledger.holders.tally import Sites, Tally
 
@@ -17,25 +20,32 @@ _LIBRARY_CODE, _CLASS_OF_INSTANCE, _CHEAP_LEVELS = 12, 8, 40
 _CLASS = Step(How.ATTRIBUTE, "__class__")
 
 
+class Reach(NamedTuple):
+    breadth: int  # items of each container
+    objects: int
+    libraries: bool = False  # whether to enter installed packages' modules, classes and functions
+
+
 class Walk:
-    def __init__(self, arrays: Arrays, sites: Sites, user_packages: set[str], breadth: int) -> None:
+    def __init__(self, arrays: Arrays, sites: Sites, roots: Roots, reach: Reach) -> None:
         self.held: Tally[Chain] = Tally(sites)
         self.numbers: Tally[Chain] = Tally(sites)  # ints that equal a block's address
         self.graphs: dict[Shape, dict[int, Chain]] = {}  # tensors, by their `grad_fn`
         self._arrays = arrays
         self._heap = arrays.heap
-        self._user_packages = user_packages
-        self._links = Links(arrays.heap, breadth)
+        self._roots = roots
+        self._user_packages = roots.user_packages
+        self._libraries = reach.libraries
+        self._links = Links(arrays.heap, reach.breadth)
         self._waiting: dict[int, list[Chain]] = {}
         self._leaves: set[int] = set()
         self._seen: set[int] = set()
         self._kinds: set[Kind] = set()
-        self._room = 0
+        self._room = reach.objects
 
-    def run(self, roots: Iterable[tuple[int, Link]], most_objects: int) -> Iterator[None]:
+    def run(self) -> Iterator[None]:
         """Pauses after each length of chain, for the caller to see whether it has enough."""
-        self._room = most_objects
-        for cost, link in roots:
+        for cost, link in concatenate(self._roots.modules(libraries=self._libraries), self._roots.frames()):
             self._offer(None, link, cost)
         while self._waiting:
             cost = min(self._waiting)
@@ -54,7 +64,7 @@ class Walk:
             array = up_to_array(self._arrays, chain)
             for block in blocks:
                 tally = self.numbers if chain.kind.form is Form.INT else self.held
-                tally.add(array.shape, block, chain.weight, chain)
+                tally.add(array.shape, block, chain.weight, chain, chain.draw)
         if grad_fn:
             self.graphs.setdefault(chain.shape, {}).setdefault(grad_fn, chain)
         if chain.address in self._seen or chain.kind.form is Form.INT or self._room <= 0:
@@ -80,10 +90,14 @@ class Walk:
         if kind.form in (Form.CLASS, Form.FUNCTION):
             if address in self._seen:
                 return
-            cost += 0 if self._is_users(address, kind) else _LIBRARY_CODE
+            if not self._is_users(address, kind):
+                if not self._libraries:
+                    return
+                cost += _LIBRARY_CODE
         self._room -= 1
-        shape = extend(parent.shape if parent else (), step)
-        chain = Chain(address, kind, step, parent, weight * (parent.weight if parent else 1), shape)
+        above, draw, shape = (parent.weight, parent.draw, parent.shape) if parent else (1.0, 0, ())
+        draw = address if weight > 1 else draw
+        chain = Chain(address, kind, step, parent, above * weight, draw, extend(shape, step))
         self._waiting.setdefault(cost, []).append(chain)
 
     def _is_users(self, address: int, kind: Kind) -> bool:
