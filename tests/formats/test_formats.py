@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from leakledger.commands.report import Format
 from leakledger.formats import WRITERS
-from leakledger_core.events import Related
+from leakledger_core.events import Growth, Holder, PoolUsage, Related, Shortage
 from leakledger_core.report import Report
 from leakledger_core.state import RunState
 from leakledger_core.terms import Frame
@@ -221,3 +221,36 @@ def test_markdown_fits_an_issue_and_says_what_it_left_out(render):
     text = render(story.report(), "markdown")
     assert len(text) < 60_000
     assert text.count("Left out for length") == 4
+
+
+def test_growth_pools_and_a_shortage(render):
+    largest = [Holder(place="/home/ada/train.py:7 in step", bytes=900, growing=True)]
+    sizes = {"request_bytes": 64, "in_use_bytes": 900, "cached_bytes": 100}
+    shortage = Shortage(cause="fragmentation", space="device", largest=largest, **sizes)
+    story = Story().finding("possible", 900, reason="growth", pool="torch")
+    report = story.fault("out-of-memory", "No room.", shortage=shortage).report()
+    growth = Growth(bytes_per_second=450, blocks_per_second=1, seconds=2, seconds_to_full=90)
+    details = {"growth": growth, "holder": "train.history['ada'][...]", "ranks": (0, 3)}
+    pool = PoolUsage(name="torch", space="device", in_use_bytes=900, cached_bytes=100)
+    report = report.model_copy(
+        update={"findings": (report.findings[0].model_copy(update=details),), "pools": (pool,)}
+    )
+
+    for form in ("junit", "sarif", "markdown"):
+        text = render(report, form)
+        assert "from the torch pool" in text
+        assert "Growth: 450 bytes a second for 2 s; the device would be full in 1.5 min" in text
+        assert "Held by: train.history[" in text
+        assert "Ranks: 0 and 3" in text
+        assert "Cause: fragmentation" in text
+        assert "train.py:7 in step, growing" in text
+    markdown = render(report, "markdown")
+    assert "| `torch` | device | 900 bytes in use, 100 bytes cached |" in markdown
+    assert "ada" not in markdown
+    _, fault, finding, pooled = rows(render(report, "csv"))
+    assert (fault["cause"], finding["bytes_per_second"], finding["ranks"]) == (
+        "fragmentation",
+        "450.0",
+        "0 3",
+    )
+    assert (pooled["pool"], pooled["cached_bytes"]) == ("torch", "100")

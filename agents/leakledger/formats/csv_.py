@@ -1,4 +1,4 @@
-"""One table: a row for the run, then one for each gap, fault and finding."""
+"""One table: a row for the run, then one for each gap, fault, finding and pool."""
 
 import csv
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from leakledger_core.report import Finding, Report
 _COLUMNS = (
     *("run", "complete", "record", "kind", "reason", "space", "bytes", "blocks", "count"),
     *("library", "responsible", "call", "file", "line", "function", "module", "fingerprint", "suppressed"),
+    *("pool", "holder", "ranks", "bytes_per_second", "seconds_to_full", "cause"),
+    *("in_use_bytes", "cached_bytes", "opaque_bytes"),
     *("message", "why", "advice", "stack", "command"),
 )
 # A spreadsheet runs a cell that starts with one of these, or with its full-width form.
@@ -32,9 +34,12 @@ def _rows(report: Report) -> Iterator[dict[str, object]]:
     for gap in standing.gaps(report):
         yield {"record": "gap", "message": gap}
     for fault in report.faults:
-        yield {"record": "fault"} | _item(fault)
+        yield {"record": "fault"} | _item(fault) | dict(fault.shortage or ())
     for finding in report.findings:
-        yield {"record": "finding", "message": describe.summary(finding)} | _item(finding)
+        texts = {"message": describe.summary(finding), "ranks": " ".join(map(str, finding.ranks))}
+        yield {"record": "finding"} | _item(finding) | dict(finding.growth or ()) | texts
+    for pool in report.pools:
+        yield {"record": "pool", "pool": pool.name, "message": describe.pool_contents(pool)} | dict(pool)
 
 
 def _item(item: Finding | Failure) -> dict[str, object]:

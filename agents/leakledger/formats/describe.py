@@ -13,13 +13,14 @@ from rich.text import Text
 from leakledger.formats import standing
 from leakledger.terminal import stacks, verdict
 from leakledger.terminal.page import Page
-from leakledger.terminal.words import amount, counted, size_of
-from leakledger_core.events import Blamed, Failure
+from leakledger.terminal.words import amount, counted, duration, listed, size_of
+from leakledger_core.events import Blamed, Failure, Growth, PoolUsage, Shortage
 from leakledger_core.report import Finding, Report, Run
 from leakledger_core.terms import MAX_FRAMES, Frame, Stack
 
 # Controls, format characters such as bidi overrides, surrogates, and line and paragraph separators.
 _UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")
+_RANKS = 16
 _NOT_IN_XML = "\ufffe\uffff"
 
 
@@ -60,7 +61,8 @@ def verdict_of(finding: Finding) -> str:
 
 def summary(item: Finding | Failure) -> str:
     if isinstance(item, Finding):
-        call = f" from {item.call}" if item.call else ""
+        source = f"the {item.pool} pool" if item.pool else item.call
+        call = f" from {source}" if source else ""
         return inert(f"{verdict_of(item)}: {amount(item.space, item.bytes, item.blocks)}{call}")
     times = f", {item.count:,} times" if item.count > 1 else ""
     call = f" in {item.call}" if item.call else ""
@@ -106,6 +108,12 @@ def place(blamed: Blamed) -> str:
     return inert(stacks.place(blamed))
 
 
+def pool_contents(pool: PoolUsage) -> str:
+    if not pool.visible:
+        return f"{size_of(pool.opaque_bytes)}, of which the part in use cannot be seen"
+    return f"{size_of(pool.in_use_bytes)} in use, {size_of(pool.cached_bytes)} cached"
+
+
 def nearby(path: str) -> str:
     """Relative where it is below the working folder, which a CI system takes for the repository's root."""
     path = os.path.normpath(path)
@@ -115,6 +123,12 @@ def nearby(path: str) -> str:
 
 
 def _finding_notes(finding: Finding) -> Iterator[str]:
+    if finding.growth:
+        yield _growth(finding.growth)
+    if finding.holder:
+        yield f"Held by: {finding.holder}"
+    if finding.ranks:
+        yield f"Ranks: {listed(map(str, finding.ranks), _RANKS)}"
     if finding.suppressed:
         yield f"Suppressed by: {finding.suppressed}"
     if finding.advice:
@@ -124,7 +138,34 @@ def _finding_notes(finding: Finding) -> Iterator[str]:
 def _fault_notes(fault: Failure) -> Iterator[str]:
     if fault.bytes is not None:
         yield f"Size: {size_of(fault.bytes)}"
+    if fault.shortage:
+        yield from _shortage(fault.shortage)
     for title, lines in (("It led to:", fault.consequences), ("Last calls, oldest first:", fault.last_calls)):
         if lines:
             yield title
             yield from (f"  {line}" for line in lines)
+
+
+def _growth(growth: Growth) -> str:
+    size = round(growth.bytes_per_second)
+    pace = size_of(size) if size else f"{growth.blocks_per_second:,.3g} blocks"
+    left = growth.seconds_to_full
+    full = "" if left is None else f"; the device would be full in {duration(left)}"
+    return f"Growth: {pace} a second for {duration(growth.seconds)}{full}"
+
+
+def _shortage(shortage: Shortage) -> Iterator[str]:
+    yield f"Cause: {shortage.cause}, in {shortage.space} memory"
+    figures = {
+        "requested": shortage.request_bytes or None,
+        "in use": shortage.in_use_bytes,
+        "cached": shortage.cached_bytes,
+        "other processes": shortage.others_bytes,
+        "free": shortage.free_bytes,
+        "total": shortage.total_bytes,
+    }
+    yield from (f"  {name}: {size_of(size)}" for name, size in figures.items() if size is not None)
+    if shortage.largest:
+        yield "Largest sites:"
+    for holder in shortage.largest:
+        yield f"  {size_of(holder.bytes)} at {holder.place}{', growing' if holder.growing else ''}"

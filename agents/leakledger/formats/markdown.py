@@ -13,7 +13,7 @@ from leakledger.formats.anonymous import anonymous
 from leakledger.formats.describe import inert
 from leakledger.terminal.faults import is_noise
 from leakledger.terminal.words import counted, shortened, size_of
-from leakledger_core.events import Failure
+from leakledger_core.events import Failure, PoolUsage
 from leakledger_core.report import Finding, LibraryRow, Report
 from leakledger_core.terms import KINDS, VENDORS, Amount, Kind
 
@@ -38,6 +38,7 @@ def write(report: Report, file: TextIO) -> None:
         *_entries("Faults", faults),
         *_entries("Losses", losses),
         *_libraries(report.libraries),
+        *_pools(report.pools),
         *_versions(report),
         "Private folders, user names and host names are shown as `<path>`, `<user>` and `<host>`.",
     ]
@@ -106,6 +107,14 @@ def _amount(row: LibraryRow, kind: Kind) -> str:
     return (
         size_of(amount.bytes) if amount.bytes and row.space != "handle" else counted(amount.blocks, "block")
     )
+
+
+def _pools(pools: Sequence[PoolUsage]) -> Iterator[str]:
+    if pools:
+        cells = [[_cell(pool.name), pool.space, describe.pool_contents(pool)] for pool in pools[:_ROWS]]
+        yield "### Pools"
+        yield _table(["Pool", "Space", "Holds"], cells)
+        yield from _left_out(len(pools) - _ROWS, "pool")
 
 
 def _versions(report: Report) -> Iterator[str]:

@@ -45,7 +45,7 @@ def write(report: Report, file: TextIO) -> None:
         "tool": {"driver": driver},
         "invocations": [_invocation(report)],
         "results": results,
-        "properties": report.model_dump(mode="json", include={"run", "totals"}),
+        "properties": report.model_dump(mode="json", include={"run", "totals", "pools"}),
     }
     json.dump({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, file, indent=2)
     file.write("\n")
