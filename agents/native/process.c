@@ -2,9 +2,12 @@
 #include "base.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "hook/origin.h"
 #include "ledger/blocks.h"
 #include "ledger/ledger.h"
+#include "ledger/shortage.h"
 #include "ledger/sites.h"
+#include "python/frames.h"
 #include "scan/copier.h"
 #include "scan/exit.h"
 #include "stack/objects.h"
@@ -18,6 +21,7 @@
 #include <unistd.h>
 
 static char folder[FOLDER_BYTES];
+static bool ready;
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 
 /* Other threads may have held our locks at the fork, and the ledger is the parent's. The child abandons both.
@@ -27,6 +31,9 @@ static void in_child(void) {
     ledger_abandon();
     blocks_abandon();
     sites_abandon();
+    origins_abandon();
+    frames_abandon();
+    shortage_abandon();
     unwind_forget();
     imports_abandon();
     copier_abandon();
@@ -39,11 +46,12 @@ static void start(void) {
     if (pthread_atfork(objects_before_fork, objects_after_fork, in_child) != 0) return;
     strcpy(folder, path);
     if (under_valgrind()) facts_set(FACT_VALGRIND);
+    STORE(ready, true);
 }
 
 /* Another library's constructor can use the GPU before ours has run, so this starts on demand. */
 const char *run_folder(void) {
-    pthread_once(&started, start);
+    if (!LOAD(ready)) pthread_once(&started, start);
     return folder[0] ? folder : NULL;
 }
 

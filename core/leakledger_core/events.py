@@ -26,6 +26,8 @@ LIFETIME_BOUNDS = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0)
 
 Command = Annotated[tuple[Text, ...], Field(max_length=MAX_ARGUMENTS)]
 Seconds = Annotated[float, Field(ge=0)]
+Rate = Annotated[float, Field(ge=0, le=1e30)]
+Cause = Literal["growth", "fragmentation", "large-request", "another-process", "working-set"]
 
 
 class RunStart(Record):
@@ -62,6 +64,7 @@ class Origin(Blamed):
     space: Space
     call: Text | None = Field(None, description="The allocating call, such as `cudaMalloc`.")
     advice: Text | None = Field(None, description="What to do about a loss here.")
+    pool: Name | None = Field(None, description="The pool that handed the blocks out, such as `torch`.")
 
 
 class Site(Origin):
@@ -88,6 +91,13 @@ class Usage(Counters):
     site: Id
 
 
+class Growth(Record):
+    bytes_per_second: Rate
+    blocks_per_second: Rate
+    seconds: Seconds = Field(description="For how long it had been growing.")
+    seconds_to_full: Seconds | None = Field(None, description="Of the device, at its process's whole rate.")
+
+
 class Verdict(Record):
     """Blocks of one site that were not freed and share a kind."""
 
@@ -98,6 +108,30 @@ class Verdict(Record):
     blocks: Count
     suppressed: Text | None = Field(None, description="The suppression that hides it from the gate.")
     retains: tuple[Id, ...] = Field((), max_length=16, description="Sites that retained these blocks.")
+    growth: Growth | None = None
+    holder: Text | None = Field(None, description="The chain of references that keeps growing blocks.")
+
+
+class PoolUsage(Record):
+    name: Name
+    space: Space
+    visible: bool = Field(True, description="False if only what it took from the driver can be seen.")
+    in_use_bytes: Count = 0
+    cached_bytes: Count = 0
+    opaque_bytes: Count = Field(0, description="What a pool that is not visible holds, in use or not.")
+    segment_allocations: Count = Field(0, description="A visible pool's calls to the driver.")
+    segment_frees: Count = 0
+
+
+class MemorySplit(Record):
+    """A process's device memory. Where NVML gives a count, the rest add up to it."""
+
+    counted_bytes: Count | None = None
+    in_use_bytes: Count = 0
+    cached_bytes: Count = 0
+    opaque_bytes: Count = 0
+    libraries_bytes: Count = Field(0, description="Allocated by native libraries, such as cuBLAS.")
+    unaccounted_bytes: Count | None = Field(None, description="The context, loaded code, and rounding.")
 
 
 class Checkpoint(Record):
@@ -112,6 +146,46 @@ class Checkpoint(Record):
     usage: Annotated[tuple[Usage, ...], FailFast()] = ()
     verdicts: Annotated[tuple[Verdict, ...], FailFast()] = ()
     gaps: Annotated[tuple[Text, ...], FailFast()] = ()
+    rank: Count | None = None
+    pools: Annotated[tuple[PoolUsage, ...], FailFast()] = ()
+    memory: MemorySplit | None = None
+
+
+class Holding(Record):
+    site: Id
+    bytes: Count
+    blocks: Count
+
+
+class Mark(Record):
+    """A checkpoint that the workload named. It replaces its process's namesake of a lower `number`."""
+
+    type: Literal["mark"] = "mark"
+    process: Id
+    number: Count
+    name: Name
+    time: Time
+    holdings: Annotated[tuple[Holding, ...], FailFast()] = ()
+
+
+class Holder(Record):
+    place: Text
+    bytes: Count
+    growing: bool = False
+
+
+class Shortage(Record):
+    """The state of a process when an allocation failed."""
+
+    cause: Cause
+    space: Space
+    request_bytes: Count = Field(description="0 if the driver does not say.")
+    in_use_bytes: Count
+    cached_bytes: Count
+    free_bytes: Count | None = None
+    total_bytes: Count | None = None
+    others_bytes: Count | None = Field(None, description="What other processes had on the device.")
+    largest: tuple[Holder, ...] = Field((), max_length=16)
 
 
 class Related(Record):
@@ -130,6 +204,7 @@ class Failure(Blamed):
     related: tuple[Related, ...] = Field((), max_length=8)
     consequences: tuple[Text, ...] = Field((), max_length=16, description="Later failures folded under it.")
     last_calls: tuple[Text, ...] = Field((), max_length=64, description="Before the fault, oldest first.")
+    shortage: Shortage | None = None
 
 
 class Fault(Failure):
@@ -146,7 +221,7 @@ class Gap(Record):
     message: Text
 
 
-Event = Annotated[RunStart | RunEnd | Site | Checkpoint | Fault | Gap, Field(discriminator="type")]
+Event = Annotated[RunStart | RunEnd | Site | Checkpoint | Mark | Fault | Gap, Field(discriminator="type")]
 
 
 class Batch(Record):

@@ -77,7 +77,7 @@ def _program_rule(rules: Rules, path: str) -> Library | None:
 
 
 def _is_python(frame: Frame) -> bool:
-    return bool(frame.file and frame.file.endswith((".py", ">")))
+    return bool(frame.file and (frame.file.endswith((".py", ">")) or frame.file.startswith("<eval")))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -123,6 +123,8 @@ def _module_owner(rules: Rules, frame: Frame, name: str | None, program: str | N
         rule = rules.packages.get(package)
         bundled = file.startswith("lib") and not _is_python(frame)
         return _owner(rule, names.stem(file) if bundled and not rule else package)
+    if _is_python(frame) and (rule := rules.python_files.get(path)):
+        return _owner(rule, file)
     if _PYTHON_LIBRARY.search(path):
         return named(rules, "python")
     return PROGRAM if _is_python(frame) else _owner(None, names.stem(file))

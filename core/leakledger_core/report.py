@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from leakledger_core.events import Counters, Failure, Origin
+from leakledger_core.events import Counters, Failure, Growth, Mark, MemorySplit, Origin, PoolUsage
 from leakledger_core.terms import Amount, Kind, Reason, Record, Space, Stack
 
 
@@ -49,6 +49,9 @@ class Finding(Origin):
     blocks: int
     suppressed: str | None = None
     retains: tuple[Stack, ...] = Field((), description="Where these blocks were retained.")
+    growth: Growth | None = None
+    holder: str | None = Field(None, description="The chain of references that keeps growing blocks.")
+    ranks: tuple[int, ...] = ()
 
 
 class SiteRow(Origin, Counters):
@@ -62,6 +65,9 @@ class ProcessRow(Record):
     id: str
     pid: int | None
     command: tuple[str, ...]
+    rank: int | None = None
+    memory: MemorySplit | None = None
+    pools: tuple[PoolUsage, ...] = ()
 
 
 class Report(Record):
@@ -75,3 +81,5 @@ class Report(Record):
     faults: tuple[Failure, ...]
     sites: tuple[SiteRow, ...] = ()
     processes: tuple[ProcessRow, ...] = ()
+    pools: tuple[PoolUsage, ...] = Field((), description="Summed over the processes.")
+    checkpoints: tuple[Mark, ...] = Field((), description="Those that the workload named, in order.")

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -33,6 +34,7 @@ class Library(_Rule):
     modules: Patterns = ()
     programs: Patterns = ()
     packages: Patterns = ()
+    python_files: Patterns = ()
     functions: Patterns = ()
     headers: Patterns = ()
     entries: Patterns = ()
@@ -49,8 +51,22 @@ class Calls(_Rule):
     advice: Sentence | None = None
 
 
+class Pool(_Rule):
+    """Code that takes memory from the driver to hand it out again."""
+
+    name: Word
+    spaces: tuple[Space, ...] | None = None
+    modules: Patterns = ()
+    packages: Patterns = ()
+    functions: Patterns = ()
+    except_calls: Patterns = ()
+    gap: bool = True
+
+
 class RulesFile(_Rule):
     startup: Patterns = ()
+    setup: Patterns = ()
+    pool: tuple[Pool, ...] = ()
     library: tuple[Library, ...] = ()
     calls: tuple[Calls, ...] = ()
     pairs: tuple[Calls, ...] = ()
@@ -94,6 +110,7 @@ class Rules:
         self.modules = table("modules")
         self.programs = table("programs")
         self.packages = table("packages")
+        self.python_files = table("python_files")
         self.functions = table("functions")
         self.headers = table("headers")
         self.entries = table("entries")
@@ -101,6 +118,8 @@ class Rules:
         self.bare_files = table("bare_files")
         self.named = {library.name: library for _, library in libraries if library.name}
         self.startup = PatternTable((depth, name, True) for depth, file in files for name in file.startup)
+        self.setup = PatternTable((depth, name, True) for depth, file in files for name in file.setup)
+        self._pools = [pool for _, file in reversed(files) for pool in file.pool]
         self._calls = calls("calls")
         self._pairs = calls("pairs")
 
@@ -111,6 +130,20 @@ class Rules:
     def pair(self, name: str | None) -> Call | None:
         """The create call of this name, whose caller must destroy all that is allocated inside it."""
         return _look_up(self._pairs, name)
+
+    def pool(
+        self, space: Space, call: str, module: str, package: str | None, functions: Sequence[str | None]
+    ) -> Pool | None:
+        """The pool that this caller of the GPU API is."""
+        for pool in self._pools:
+            fits = _any_fits(pool.modules, module) or _any_fits(pool.packages, package)
+            if (fits or _any_fits(pool.functions, *functions)) and space in (pool.spaces or [space]):
+                return None if _any_fits(pool.except_calls, call) else pool
+        return None
+
+
+def _any_fits(patterns: Patterns, *texts: str | None) -> bool:
+    return any(fnmatchcase(text, pattern) for pattern in patterns for text in texts if text)
 
 
 def _look_up(table: PatternTable[Calls], name: str | None) -> Call | None:

@@ -12,7 +12,10 @@ from leakledger_core.events import (
     Failure,
     Fault,
     Gap,
+    Growth,
+    Mark,
     Origin,
+    PoolUsage,
     RunEnd,
     RunStart,
     Site,
@@ -20,7 +23,7 @@ from leakledger_core.events import (
     Verdict,
 )
 from leakledger_core.report import Amounts, Finding, LibraryRow, ProcessRow, Report, Run, SiteRow
-from leakledger_core.terms import KINDS, LOSSES, SPACES, Amount, Kind, Record, Space
+from leakledger_core.terms import KINDS, LOSSES, MAX_COUNT, SPACES, Amount, Kind, Record, Space
 
 NOT_STARTED = "The start of this run has not arrived."
 NOT_ENDED = "This run is still going, or its end has not arrived."
@@ -35,6 +38,7 @@ class RunState:
         self.end: RunEnd | None = None
         self.sites: dict[str, Site] = {}
         self.checkpoints: dict[str, Checkpoint] = {}
+        self.marks: dict[tuple[str, str], Mark] = {}
         self.faults: dict[str, Fault] = {}
         self.gaps: set[str] = set()
         for event in events:
@@ -51,6 +55,9 @@ class RunState:
             case Checkpoint():
                 if event.number > self.checkpoints.setdefault(event.process, event).number:
                     self.checkpoints[event.process] = event
+            case Mark():
+                if event.number > self.marks.setdefault((event.process, event.name), event).number:
+                    self.marks[event.process, event.name] = event
             case Fault():
                 if event.count > self.faults.setdefault(event.id, event).count:
                     self.faults[event.id] = event
@@ -71,7 +78,16 @@ class RunState:
             findings=findings,
             faults=tuple(Failure(**_fields(fault, Failure)) for fault in faults),
             sites=self._site_rows(checkpoints),
-            processes=tuple(ProcessRow(id=c.process, pid=c.pid, command=c.command) for c in checkpoints),
+            processes=tuple(
+                ProcessRow(
+                    id=c.process, pid=c.pid, command=c.command, rank=c.rank, memory=c.memory, pools=c.pools
+                )
+                for c in checkpoints
+            ),
+            pools=_pools(checkpoints),
+            checkpoints=tuple(
+                sorted(self.marks.values(), key=lambda m: (m.time, m.process, m.number, m.name))
+            ),
         )
 
     def _run(self) -> Run:
@@ -98,20 +114,39 @@ class RunState:
 
     def _findings(self, checkpoints: list[Checkpoint]) -> tuple[Finding, ...]:
         groups: dict[tuple[str, ...], list[Verdict]] = defaultdict(list)
+        ranks: dict[tuple[str, ...], set[int]] = defaultdict(set)
         for checkpoint in checkpoints:
             for verdict in checkpoint.verdicts:
                 if verdict.site in self.sites and (verdict.blocks or verdict.bytes):
                     key = (verdict.site, verdict.kind, verdict.reason or "", verdict.suppressed or "")
                     groups[key].append(verdict)
-        findings = [self._finding(groups[key]) for key in sorted(groups)]
-        findings.sort(key=lambda f: (KINDS.index(f.kind), SPACES.index(f.space), -f.bytes, -f.blocks))
+                    ranks[key] |= set() if checkpoint.rank is None else {checkpoint.rank}
+        findings = [self._finding(groups[key], ranks[key]) for key in sorted(groups)]
+        findings.sort(
+            key=lambda f: (
+                KINDS.index(f.kind),
+                f.reason != "growth",
+                SPACES.index(f.space),
+                -f.bytes,
+                -f.blocks,
+            )
+        )
         return tuple(findings)
 
-    def _finding(self, verdicts: list[Verdict]) -> Finding:
+    def _finding(self, verdicts: list[Verdict], ranks: set[int]) -> Finding:
         first = verdicts[0]
         retains = {site for verdict in verdicts for site in verdict.retains if site in self.sites}
+        holder = next(
+            (v.holder for v in sorted(verdicts, key=lambda v: (-v.bytes, -v.blocks)) if v.holder), None
+        )
+        origin = _fields(self.sites[first.site], Origin)
+        if first.reason == "growth":
+            origin["advice"] = _growth_advice(self.sites[first.site], holder)
         return Finding(
-            **_fields(self.sites[first.site], Origin),
+            **origin,
+            growth=_summed([verdict.growth for verdict in verdicts if verdict.growth]),
+            holder=holder,
+            ranks=tuple(sorted(ranks)),
             site=first.site,
             kind=first.kind,
             reason=first.reason,
@@ -138,6 +173,40 @@ class RunState:
 
 def _fields(record: Record, base: type[Record]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in base.model_fields}
+
+
+def _summed(parts: list[Growth]) -> Growth | None:
+    if not parts:
+        return None
+    return Growth(
+        bytes_per_second=min(sum(part.bytes_per_second for part in parts), 1e30),
+        blocks_per_second=min(sum(part.blocks_per_second for part in parts), 1e30),
+        seconds=max(part.seconds for part in parts),
+        seconds_to_full=min(
+            (p.seconds_to_full for p in parts if p.seconds_to_full is not None), default=None
+        ),
+    )
+
+
+def _growth_advice(site: Site, holder: str | None) -> str | None:
+    if "autograd graph" in (holder or ""):
+        return "Keep `.item()` or `.detach()` of the tensor, and not the tensor with its graph."
+    if "reference cycle" in (holder or ""):
+        return "Break the cycle, for example with a weak reference."
+    if site.pool or holder:
+        return "Keep a copy on the host or only the latest few, or drop each one when it has been used."
+    return site.advice
+
+
+def _pools(checkpoints: list[Checkpoint]) -> tuple[PoolUsage, ...]:
+    groups: dict[tuple[str, Space, bool], list[PoolUsage]] = defaultdict(list)
+    for pool in (pool for checkpoint in checkpoints for pool in checkpoint.pools):
+        groups[pool.name, pool.space, pool.visible].append(pool)
+    counts = PoolUsage.model_fields.keys() - {"name", "space", "visible"}
+    return tuple(
+        parts[0].model_copy(update={c: min(sum(getattr(p, c) for p in parts), MAX_COUNT) for c in counts})
+        for _, parts in sorted(groups.items())
+    )
 
 
 def _amounts(findings: Iterable[Finding]) -> dict[str, Any]:

@@ -62,6 +62,14 @@ def storable(text: str, limit: int = MAX_TEXT) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def readable(size: float) -> str:
+    """A size to three figures or so, such as `1.5 GiB`."""
+    units = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
+    return next(
+        (f"{size / scale:,.1f} {unit}" for unit, scale in units if size >= scale), f"{size:,.0f} bytes"
+    )
+
+
 class Record(BaseModel):
     """An immutable value. Unknown fields are ignored, so a newer agent can post to an older service."""
 

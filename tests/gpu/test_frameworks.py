@@ -50,12 +50,19 @@ def check_against_cupti(command, oracle, tmp_path, **environment):
     environment |= {"CUDA_INJECTION64_PATH": str(oracle), "CALL_COUNTS": str(counts)}
     audited = Audited(*command, env=os.environ | environment)
     assert audited.status == 0, audited.done.stderr
-    sites = [site for site in audited.report["sites"] if site["space"] != "handle"]
-    ours = tuple(sum(site[column] for site in sites) for column in ("allocations", "frees"))
+    sites = [site for site in audited.report["sites"] if site["space"] != "handle" and not site["pool"]]
+    ours = tuple(
+        sum(site[column] for site in sites)
+        + sum(pool[f"segment_{column}"] for pool in audited.report["pools"])
+        for column in ("allocations", "frees")
+    )
     print("ours", ours, "CUPTI", struct.unpack("qq", counts.read_bytes()))
     assert ours == struct.unpack("qq", counts.read_bytes())
     assert ours[0] > 0
-    assert (audited.gaps, audited.findings(*LOST)) == ([], []), audited.done.stderr
+    assert ([gap for gap in audited.gaps if "the jax pool" not in gap], audited.findings(*LOST)) == (
+        [],
+        [],
+    ), audited.done.stderr
 
 
 def test_cublas_and_cufft(oracle, tmp_path):

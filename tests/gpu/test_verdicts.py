@@ -68,7 +68,8 @@ def test_scanning_a_job_that_captures_allocates_and_frees(tmp_path):
             cudaGraph_t graph;
             cudaGraphExec_t executable;
             void *scratch;
-            CHECK(cudaMalloc(&scratch, 64 << 20) || cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+            CHECK(cudaMalloc(&scratch, 64 << 20));
+            CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
             add<<<1, 1, 0, stream>>>(total);
             CHECK(cudaStreamEndCapture(stream, &graph) || cudaGraphInstantiate(&executable, graph, 0));
             CHECK(cudaGraphLaunch(executable, stream) || cudaStreamSynchronize(stream));

@@ -15,6 +15,11 @@ FROM_LIBC = {
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
 }
+FOR_POOLS = {
+    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
+    *("leakledger_v1_open", "leakledger_v1_pool_alloc", "leakledger_v1_pool_free"),
+}
 
 
 def exports(path):
@@ -32,7 +37,9 @@ def test_needs_only_libc_and_no_executable_stack(path):
 
 
 def test_the_preloaded_library_exports_only_what_it_intercepts():
-    assert exports(libraries.PRELOADED) == FROM_LIBC | {row.name for row in hook_table("cuda_hooks")}
+    assert exports(libraries.PRELOADED) == FROM_LIBC | FOR_POOLS | {
+        row.name for row in hook_table("cuda_hooks")
+    }
 
 
 def test_the_mark_library_exports_its_header():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from leakledger.ledger.layout import MAX_DEPTH
+from leakledger.ledger.layout import NATIVE_DEPTH
 from support.headers import NATIVE, NATIVE_OPTIONS
 from support.tools import need
 
@@ -51,13 +51,13 @@ def test_chains_of_every_kind_of_frame(library, tmp_path, build):
         [need(compiler), *options, PROGRAMS / "frames.c", library, "-pthread", "-o", program], check=True
     )
     rng = random.Random(build)
-    chains = [*KINDS, *NEW_STACKS, "p" * 2 * MAX_DEPTH]
+    chains = [*KINDS, *NEW_STACKS, "p" * 2 * NATIVE_DEPTH]
     for start in ["", "", *NEW_STACKS] * 50:
         chains.append(start + "".join(rng.choices(KINDS, k=rng.randrange(1, 12))))
     stacks = dict(zip(chains, both_stacks([program, *chains], tmp_path), strict=True))
     for chain, (ours, glibcs) in stacks.items():
         assert ours == glibcs, chain
-        assert len(ours) >= min(len(chain), MAX_DEPTH), chain
+        assert len(ours) >= min(len(chain), NATIVE_DEPTH), chain
 
 
 THROUGH_CTYPES = """

@@ -126,7 +126,8 @@ def test_a_ledger_that_the_workload_scribbled_on(program, filler):
         char line[999];
         for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);) {{
             size_t from, to;
-            if (strstr(line, ".ledger") && sscanf(line, "%zx-%zx", &from, &to)) memset((void *)from, {filler}, to - from);
+            if (strstr(line, ".ledger") && sscanf(line, "%zx-%zx", &from, &to))
+                memset((void *)from, {filler}, to - from);
         }}
         for (int i = 0; i < 100; i++) {{
             block it;

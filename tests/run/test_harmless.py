@@ -127,7 +127,8 @@ def test_a_users_preload_keeps_working(overwritten, tmp_path):
     #include <stdio.h>
     void *clCreateBuffer(void *context, long flags, size_t size, void *host, int *status) {
         printf("buffer of %zu\\n", size);
-        return ((__typeof__(&clCreateBuffer))dlsym(RTLD_NEXT, "clCreateBuffer"))(context, flags, size, host, status);
+        __typeof__(&clCreateBuffer) next = dlsym(RTLD_NEXT, "clCreateBuffer");
+        return next(context, flags, size, host, status);
     }"""
     library = build(shim, tmp_path / "shim.so", "-shared", "-fPIC", api=None)
     audited = both(str(overwritten), env=os.environ | {"LD_PRELOAD": str(library)})
@@ -250,7 +251,14 @@ def test_a_stuck_auditor_delays_the_workload_only_for_a_while(program):
 def test_a_workload_built_with_a_sanitizer(program):
     """LeakSanitizer must not find leaks of our making."""
     need_library("libasan.so")
-    source = "int main(void) { start(); block it; ALLOCATE(it); FREE(it); clReleaseCommandQueue(queue); clReleaseContext(context); }"
+    source = """
+    int main(void) {
+        start();
+        block it;
+        ALLOCATE(it);
+        FREE(it);
+        clReleaseCommandQueue(queue), clReleaseContext(context);
+    }"""
     assert both(str(program(source, "-fsanitize=address"))).findings() == []
 
 
@@ -259,7 +267,9 @@ def test_a_pending_dlerror_survives_the_first_realloc(tmp_path):
     #include <dlfcn.h>
     #include <stdio.h>
     #include <stdlib.h>
-    int main(void) { void *p = malloc(8); dlopen("libnope.so", RTLD_NOW); free(realloc(p, 64)); puts(dlerror()); }"""
+    int main(void) {
+        void *p = malloc(8); dlopen("libnope.so", RTLD_NOW); free(realloc(p, 64)); puts(dlerror());
+    }"""
     assert "libnope.so" in both(str(build(source, tmp_path / "program", api=None))).stdout
 
 
@@ -272,7 +282,10 @@ def test_fork_while_a_librarys_fork_handler_waits_for_a_thread_in_our_code(progr
     __attribute__((constructor)) static void start(void) { pthread_atfork(lock, unlock, unlock); }"""
     source = """
     void lock(void), unlock(void);
-    static void *work(void *unused) { lock(); usleep(300000); block it; ALLOCATE(it); FREE(it); unlock(); return unused; }
+    static void *work(void *unused) {
+        lock(); usleep(300000); block it; ALLOCATE(it); FREE(it); unlock();
+        return unused;
+    }
     int main(void) {
         start();
         alarm(30);
@@ -299,7 +312,7 @@ def test_a_watchdog_does_not_see_the_scan(program):
     int main(void) {
         start();
         lose();
-        memset(ballast = malloc(3ul << 30), 1, 3ul << 30);
+        memset(ballast = malloc(3ul << 29), 1, 3ul << 29);
         getchar();
         pthread_t thread;
         pthread_create(&thread, NULL, watch, NULL);

@@ -62,7 +62,9 @@ def test_a_young_block_is_live(program):
     source = """
     STEP void lose(void) { block it; ALLOCATE(it); }
     static void *leak(void *unused) { for (;; usleep(20000)) lose(); }
-    int main(void) { start(); pthread_t t; pthread_create(&t, NULL, leak, NULL); puts("ready"); fflush(stdout); getchar(); }"""
+    int main(void) {
+        start(); pthread_t t; pthread_create(&t, NULL, leak, NULL); puts("ready"); fflush(stdout); getchar();
+    }"""
     with Running(program(source)) as run:
         run.expect("ready")
         time.sleep(YOUNG_SECONDS + 0.5)
@@ -77,7 +79,9 @@ def test_a_pointer_in_flight_is_never_lost(program):
     block table;
     block volatile global;
     int ends[2];
-    STEP void to_device(void) { block it = global; global = NULL; WRITE(table, &it, sizeof it); *(volatile block *)&it = NULL; }
+    STEP void to_device(void) {
+        block it = global; global = NULL; WRITE(table, &it, sizeof it); *(volatile block *)&it = NULL;
+    }
     STEP void to_pipe(void) {
         block it, none = NULL;
         READ(table, &it, sizeof it);
@@ -106,7 +110,7 @@ def test_a_pointer_in_flight_is_never_lost(program):
     with Running(program(source)) as run:
         run.expect("ready")
         time.sleep(YOUNG_SECONDS)
-        assert [kinds(run.scan()) for _ in range(6)] == [{"reachable": 2}] * 6
+        assert [kinds(run.scan()) for _ in range(12)] == [{"reachable": 2}] * 12
 
 
 def test_a_loss_stands_after_the_job_is_killed(program):

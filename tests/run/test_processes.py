@@ -151,7 +151,10 @@ def test_lifetimes_peak_and_churn(program):
 
 
 def test_a_module_that_is_reloaded_at_the_same_address(program, tmp_path):
-    plugin = "#define CL_TARGET_OPENCL_VERSION 120\n#include <CL/cl.h>\nvoid %s(cl_context c) { clCreateBuffer(c, 0, 64, 0, 0); }"
+    plugin = """
+    #define CL_TARGET_OPENCL_VERSION 120
+    #include <CL/cl.h>
+    void %s(cl_context c) { clCreateBuffer(c, 0, 64, 0, 0); }"""
     for name in "one", "two":
         build(plugin % name, tmp_path / f"lib{name}.so", "-shared", "-fPIC")
     source = """

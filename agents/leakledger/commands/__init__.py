@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from leakledger.commands import doctor, flush, import_, report, run, scan, serve
+from leakledger.commands import compare, doctor, flush, import_, report, run, scan, serve
 from leakledger.errors import UserError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(scan.scan)
 app.command("import")(import_.import_)
 app.command()(report.report)
+app.command()(compare.compare)
 app.command()(serve.serve)
 app.command()(flush.flush)
 app.command()(doctor.doctor)

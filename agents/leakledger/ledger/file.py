@@ -13,6 +13,8 @@ from leakledger.ledger.layout import Block, Fact, Records, Table, has
 
 SUFFIX = ".ledger"
 
+_LIMIT = 1 << 56
+
 
 class DamagedLedger(Exception):
     pass
@@ -34,6 +36,11 @@ class Snapshot:
     @property
     def pid(self) -> int:
         return int(self.header["pid"])
+
+    @property
+    def rank(self) -> int | None:
+        rank = bytes(self.header["rank"])
+        return int(rank) if rank.isdigit() else None
 
     @property
     def executable(self) -> str:
@@ -88,10 +95,15 @@ class LedgerFile:
         ]
         return np.concatenate(parts) if parts else np.zeros(1, record)
 
+    def sites(self) -> Records:
+        sites = self.table(self.header(), Table.SITES)
+        _check_sites(sites)
+        return sites
+
     def snapshot(self) -> Snapshot:
         """Blocks are read first, so every site that they name exists by the time those are read."""
         blocks = self.table(self.header(), Table.BLOCKS)
-        sites = self.table(self.header(), Table.SITES)
+        sites = self.sites()
         header = self.header()
         numbers = np.flatnonzero(blocks["born"])
         blocks = blocks[numbers]
@@ -106,16 +118,34 @@ class LedgerFile:
 
 
 def _check(blocks: Records, sites: Records) -> None:
-    limit = 1 << 56
-    counters = ("allocations", "frees", "live_bytes", "peak_bytes", "bytes_at_peak", "lifetimes")
     sound = (
         (blocks["site"] < len(sites)).all()
         and ((blocks["site"] == 0) == has(blocks, Block.HIDDEN)).all()
         and (blocks["retains"] < len(sites)).all()
-        and (blocks["size"] < limit).all()
-        and (sites["space"] < len(layout.Space)).all()
+        and (blocks["size"] < _LIMIT).all()
+    )
+    if not sound:
+        raise DamagedLedger
+
+
+def _check_sites(sites: Records) -> None:
+    counters = (
+        "allocations",
+        "frees",
+        "live_bytes",
+        "peak_bytes",
+        "bytes_at_peak",
+        "bytes_at_shortage",
+        "lifetimes",
+    )
+    last = sites["history"]["last"]
+    sound = (
+        (sites["space"] < len(layout.Space)).all()
         and (sites["depth"] <= layout.MAX_DEPTH).all()
-        and all((sites[counter] < limit).all() for counter in counters)
+        and all(
+            (column < _LIMIT).all()
+            for column in [*(sites[name] for name in counters), last["bytes"], last["blocks"]]
+        )
     )
     if not sound:
         raise DamagedLedger

@@ -12,7 +12,12 @@ LEDGER_MAGIC = 0x0152454744454C4C
 HEADER_BYTES = 64 * 1024
 EXTENT_BYTES = 256 * 1024
 MAX_EXTENTS = 8192
-MAX_DEPTH = 64
+MAX_DEPTH = 128
+NATIVE_DEPTH = 64
+MAX_SHORTAGES = 8
+HISTORY_POINTS = 16
+POOL_BYTES = 32
+RECOVERY_MILLISECONDS = 2000
 MAX_DRIVERS = 32
 MAX_PIECES = 1024
 WINDOW_BYTES = 16 * 1024 * 1024
@@ -20,6 +25,7 @@ LIFETIME_BUCKETS = 10
 NAME_BYTES = 48
 COMMAND_BYTES = 4096
 MODULE_SHIFT = 48
+LINE_MODULE = 0xFFFF
 ADDRESS_BITS = 47
 LEAF_SHIFT = 26
 GRANULE_SHIFT = 4
@@ -30,6 +36,7 @@ class Table(IntEnum):
     BLOCKS = 1
     SITES = 2
     MODULES = 3
+    LINES = 4
 
 
 class Space(IntEnum):
@@ -45,10 +52,12 @@ class Type(IntEnum):
     HOLD = 1
     CL_SVM = 3
     CL_USM = 4
-    CUDA_POINTER = 6
-    CUDA_RESERVATION = 9
-    CUDA_PHYSICAL = 10
-    CUDA_MAPPING = 11
+    POOL = 6
+    CUSTOM_POOL = 7
+    CUDA_POINTER = 8
+    CUDA_RESERVATION = 11
+    CUDA_PHYSICAL = 12
+    CUDA_MAPPING = 13
 
 
 class Block(IntFlag):
@@ -59,6 +68,8 @@ class Block(IntFlag):
     UNPROVABLE = 1 << 4
     HOST = 1 << 5
     ORPHANED = 1 << 9
+    SEGMENT = 1 << 10
+    POOL_HOLDS = 1 << 11
 
 
 class Fact(IntFlag):
@@ -89,6 +100,7 @@ class Occasion(IntEnum):
     EXIT = 1
     CONTEXT = 2
     USER = 3
+    MARK = 4
 
 
 def struct(**fields: Any) -> np.dtype[np.void]:
@@ -109,6 +121,8 @@ BLOCK = struct(
     type="u1",
     parent_type="u1",
 )
+POINT = struct(time="u8", allocations="u8", memory_frees="u8", bytes="u8", blocks="u8")
+HISTORY = struct(shift="u8", last=POINT, points=(POINT, HISTORY_POINTS))
 SITE = struct(
     allocations="u8",
     frees="u8",
@@ -117,16 +131,25 @@ SITE = struct(
     peak_bytes="u8",
     bytes_at_peak="u8",
     peak_number="u8",
-    lifetimes=("u8", LIFETIME_BUCKETS),
-    space="u4",
+    space="u1",
+    segments="u1",
     depth="u4",
+    lifetimes=("u8", LIFETIME_BUCKETS),
+    history=HISTORY,
+    bytes_at_shortage="u8",
     call=f"S{NAME_BYTES}",
+    pool=f"S{POOL_BYTES}",
     frames=("u8", MAX_DEPTH),
 )
 MODULE = struct(build_id_bytes="u4", build_id=("u1", 60), path="S4032")
+LINE = struct(number="u4", function="S124", file="S384")
+SHORTAGE = struct(
+    time="u8", allocations="u8", request="u8", free="u8", total="u8", site="u4", count="u4", final="u4"
+)
 SPACE_TOTAL = struct(live_bytes="u8", peak_bytes="u8", peak_number="u8")
 DRIVER = struct(start="u8", end="u8", tls_module="u8", tls_bytes="u8")
-FACTS = struct(flags="u8", tags="u8", drivers=(DRIVER, MAX_DRIVERS))
+INTERPRETER = struct(minor="u8", state="u8", type_type="u8")
+FACTS = struct(flags="u8", tags="u8", python=INTERPRETER, drivers=(DRIVER, MAX_DRIVERS))
 PIECE = struct(born="u8", offset="u8", length="u8", block="u4", status="u4")
 MAILBOX = struct(
     asked="u4",
@@ -144,7 +167,12 @@ HEADER = struct(
     pid="u4",
     counts=("u4", len(Table) + 1),
     command_bytes="u4",
+    allocations="u8",
+    memory_frees="u8",
     spaces=(SPACE_TOTAL, len(Space)),
+    opencl_capacity="u8",
+    rank="S16",
+    shortages=(SHORTAGE, MAX_SHORTAGES),
     facts=FACTS,
     mailbox=MAILBOX,
     unhooked=f"S{NAME_BYTES}",
@@ -156,7 +184,7 @@ REQUEST = struct(
     occasion="u4", thread="u4", context="u8", stack="u8", registers=("u8", 6), ledger=f"S{NAME_BYTES}"
 )
 
-RECORDS = {Table.BLOCKS: BLOCK, Table.SITES: SITE, Table.MODULES: MODULE}
+RECORDS = {Table.BLOCKS: BLOCK, Table.SITES: SITE, Table.MODULES: MODULE, Table.LINES: LINE}
 
 
 def has(blocks: Records, flags: Block) -> NDArray[np.bool_]:

@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from leakledger import output, site_rules, terminal
 from leakledger.errors import UserError
@@ -22,6 +23,7 @@ from leakledger.run.processes import Processes, Scans
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import WAIT_STATUS, Audit, say
 from leakledger.scan.judge import Judgement
+from leakledger.versions import versions
 from leakledger_core.events import Event, Gap, RunEnd, RunStart
 from leakledger_core.gate import gate
 from leakledger_core.report import Report
@@ -31,6 +33,7 @@ from leakledger_core.terms import MAX_NAME, storable
 _POLL_SECONDS = 0.25
 _LONGEST_BETWEEN_WATCHES = 10.0
 _SECONDS_FOR_STRAGGLERS = 1.0
+_SECONDS_BETWEEN_NEWS = 5.0  # new growth or a fault is posted this soon, whenever the next checkpoint is due
 
 
 def main(audit: Audit) -> int:
@@ -59,7 +62,9 @@ class _Auditor:
         self._audit = audit
         self._rules = site_rules.load_rules()
         self._suppressions = audit.plan.suppressions or site_rules.load_suppressions(())
-        self._processes = Processes(audit, Sites(self._rules, self._suppressions), self._answer_user)
+        self._processes = Processes(
+            audit, Sites(self._rules, self._suppressions), self._answer_user, self._post
+        )
         self._watch = coverage.Watch(os.getppid())
         self._recording = threading.Lock()
         self.outbox = Outbox(uuid.uuid4().hex, audit.plan.upload)
@@ -79,19 +84,25 @@ class _Auditor:
         """Returns the workload's wait status, or None if the supervisor was killed."""
         poller = select.poll()
         poller.register(self._audit.supervisor, select.POLLIN)
-        started = time.monotonic()
+        started = last_checkpoint = time.monotonic()
         next_watch, next_checkpoint = started, started + self._audit.plan.checkpoint_seconds
         self._send()
         while not poller.poll(_POLL_SECONDS * 1000):
             running = self._close_ended()
+            news = [process for process in running if self._record_faults(process, ended=False)]
             if (now := time.monotonic()) >= next_watch:
                 self._add_gaps(self._watch.look(self._processes.pids))
-                next_watch = now + min((now - started) / 10, _LONGEST_BETWEEN_WATCHES)
+                news += [process for process in running if self._processes.watch(process)]
+                spent = time.monotonic() - now
+                next_watch = now + max(min((now - started) / 10, _LONGEST_BETWEEN_WATCHES), 4 * spent)
+            if news:
+                next_checkpoint = min(next_checkpoint, max(now, last_checkpoint + _SECONDS_BETWEEN_NEWS))
             if now >= next_checkpoint:
                 for process in running:
                     self._record(process, ended=False)
                 self._send()
-                next_checkpoint = time.monotonic() + self._audit.plan.checkpoint_seconds
+                last_checkpoint = time.monotonic()
+                next_checkpoint = last_checkpoint + self._audit.plan.checkpoint_seconds
         with suppress(OSError):
             if message := self._audit.supervisor.recv(WAIT_STATUS.size):
                 return int(WAIT_STATUS.unpack(message)[0])
@@ -110,7 +121,16 @@ class _Auditor:
         with self._recording:
             self.outbox.add(self._last_events(status))
             processes = len(self.outbox.state.checkpoints)
-            self.outbox.add([RunEnd(time=ended, processes=processes, **_ending(status))])
+            self.outbox.add(
+                [
+                    RunEnd(
+                        time=ended,
+                        processes=processes,
+                        versions=versions(self._processes.libraries),
+                        **_ending(status),
+                    )
+                ]
+            )
             return self.outbox.state.report()
 
     def _last_events(self, status: int | None) -> list[Event]:
@@ -132,13 +152,14 @@ class _Auditor:
         running = []
         for process in self._processes.current():
             if process.has_ended() and process.busy.acquire(blocking=False):
+                self._record_faults(process, ended=True)
                 self._record(process, ended=True)
                 self._processes.close(process)
                 process.busy.release()
             else:
                 running.append(process)
                 with suppress(DamagedLedger):
-                    process.open_modules()
+                    process.catalogue.open_modules()
         return running
 
     def _record(self, process: Process, *, ended: bool, fresh: Judgement | None = None) -> list[Event]:
@@ -148,6 +169,17 @@ class _Auditor:
             if not fresh and (checkpoint.usage or checkpoint.gaps or checkpoint.number > 1):
                 self.outbox.add(events)
             return events
+
+    def _record_faults(self, process: Process, *, ended: bool) -> bool:
+        with suppress(DamagedLedger):
+            if process.ledger.started() and (faults := process.faults(ended=ended)):
+                self._post([*faults])
+                return True
+        return False
+
+    def _post(self, events: list[Event]) -> None:
+        with self._recording:
+            self.outbox.add(events)
 
     def _answer_user(self, scans: Scans) -> bytes:
         state = RunState(self.outbox.state.id)
@@ -172,7 +204,7 @@ class _Auditor:
             self.outbox.send()
 
 
-def _ending(status: int | None) -> dict[str, int]:
+def _ending(status: int | None) -> dict[str, Any]:
     if status is None:
         return {}
     return (

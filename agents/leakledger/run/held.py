@@ -4,10 +4,11 @@ import marshal
 import os
 import socket
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-HOLD_REQUEST = struct.Struct("id")  # a process id, and for how many seconds at most
+HOLD_REQUEST = struct.Struct("id")  # a process id, and for how many seconds at most; 0 only opens its memory
 
 
 class Refused(Exception):
@@ -58,3 +59,10 @@ class Hold:
         self._channel.close()
         while self._descriptors:
             os.close(self._descriptors.pop())
+
+
+@contextmanager
+def memory_of(supervisor: socket.socket, pid: int) -> Iterator[int]:
+    """A process's open `mem` file. The process runs on."""
+    with closing(Hold(supervisor, pid, 0)) as hold:
+        yield hold.memory

@@ -55,8 +55,8 @@ class Holds:
         hold = self._holds[channel] = _Hold(set(), time.monotonic() + seconds)
         channel.settimeout(_STOP_PATIENCE)
         try:
-            threads = self._stop_all(pid, hold)
-            with open(f"/proc/{threads[0].id}/mem", "rb", buffering=0) as memory:
+            threads = self._stop_all(pid, hold) if seconds else []
+            with open(f"/proc/{threads[0].id if threads else pid}/mem", "rb", buffering=0) as memory:
                 socket.send_fds(channel, [b"m"], [memory.fileno()])
             channel.sendall(marshal.dumps([tuple(thread) for thread in threads]))
         except (OSError, Refused) as error:

@@ -2,20 +2,26 @@
 
 import os
 import threading
+import time
+from collections.abc import Collection
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import psutil
 
 from leakledger.ledger.file import DamagedLedger, LedgerFile, Snapshot
-from leakledger.ledger.layout import Block, Fact, Occasion, has
+from leakledger.ledger.layout import Block, Fact, Occasion, Records, has
 from leakledger.masking import mask
+from leakledger.run import growing, marks, shortages, whereabouts
+from leakledger.run.catalogue import Catalogue
+from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
+from leakledger.run.vitals import Opener, Vitals
 from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
 from leakledger.scan.native import Bytes
-from leakledger.symbols import Module
-from leakledger_core.events import Checkpoint, Site
+from leakledger_core.events import Checkpoint, Event, Fault, Gap, MemorySplit, Site
 from leakledger_core.terms import storable
 
 
@@ -23,25 +29,30 @@ class Process:
     def __init__(self, ledger: LedgerFile, sites: Sites) -> None:
         self.ledger = ledger
         self.pid = int(ledger.name.partition("-")[0])
-        self.busy = threading.Lock()  # held while it is scanned, and while it is closed
+        self.busy = threading.Lock()  # held while it is scanned or watched, and while it is closed
         self.closed = False
+        self.catalogue = Catalogue(ledger, sites)
         self._sites = sites
-        self._modules: list[Module | None] = [None]
-        self._known: list[KnownSite] = []  # ledger site 1 is at place 0
+        self._vitals = Vitals(self.pid)
         self._standing = Judgement()
         self._doubts: frozenset[str] = frozenset()
         self._checkpoints = 0
+        self._last_alive = 0
+        self._waited = (0, 0)  # at which count of allocations it has waited for us, and for how long
+        self._announced: set[int] = set()
+        self._shortages: dict[int, int] = {}  # by site, the count that has been reported
+        self._marks: set[str] = set()
 
     def has_ended(self) -> bool:
         """A ledger that is not started yet is not locked yet either."""
-        return not self.ledger.in_use() if self.ledger.started() else not psutil.pid_exists(self.pid)
-
-    def open_modules(self) -> None:
-        self._sites.open_modules(self.ledger, self._modules)
+        ended = not self.ledger.in_use() if self.ledger.started() else not psutil.pid_exists(self.pid)
+        if not ended:
+            self._last_alive = time.monotonic_ns()
+        return ended
 
     def scan(self, hold: Holder, question: Question, seconds: float) -> Judgement:
         """Call with `busy` held. Of a process that runs on, only losses stand: the rest may yet be lost."""
-        self.open_modules()
+        self.catalogue.open_modules()
         judgement = lasting = judge(self.ledger, hold, question, seconds)
         if question.occasion == Occasion.USER:
             lost = judgement.outcomes >= Outcome.INDIRECT
@@ -52,6 +63,58 @@ class Process:
             self._doubts |= {"it ended during the scan"}
         self._standing = _updated(self._standing, lasting, self.ledger.snapshot())
         return judgement
+
+    def watch(self, open_memory: Opener, audited: Collection[int], *, waiting: bool) -> bool:
+        """Call with `busy` held. `waiting`: it waits for a scan. True if a site has begun to grow."""
+        header = self.ledger.header()
+        if header["exited"] and not waiting:
+            return False
+        sites = self.ledger.sites()
+        self._vitals.measure(sites, audited)
+        if not growing.candidates(sites):
+            return False
+        found = self._growing(header, sites, self.catalogue.known(sites), ended=False)
+        if self._vitals.wants_holders(found, last_chance=waiting):
+            self._vitals.seek_holders(self.ledger.snapshot(), found, open_memory)
+        new = found.keys() - self._announced
+        self._announced |= new
+        return bool(new)
+
+    def faults(self, *, ended: bool) -> list[Fault]:
+        """Those that are new, or whose count has risen."""
+        records = shortages.standing(self.ledger.header(), None if ended else time.monotonic_ns())
+        records = [each for each in records if each["count"] > self._shortages.get(int(each["site"]), 0)]
+        if not records:
+            return []
+        sites = self.ledger.sites()
+        known = self.catalogue.known(sites)
+        self._shortages |= {int(each["site"]): int(each["count"]) for each in records}
+        split = self._split(sites, known)
+        faults = (
+            shortages.fault_of(
+                self.ledger.name, each, sites, known, split.unaccounted_bytes if split else None
+            )
+            for each in records
+        )
+        return [fault for fault in faults if fault]
+
+    def waited(self, nanoseconds: int) -> None:
+        """Time that it spent waiting for us is no sign that a site has come to rest."""
+        allocations = int(self.ledger.header()["allocations"])
+        self._waited = allocations, nanoseconds + (self._waited[1] if self._waited[0] == allocations else 0)
+
+    def mark(self, name: str) -> tuple[list[Event], bytes]:
+        """The events of a checkpoint that the workload takes, if it has a name, and its answer."""
+        sites = self.ledger.sites()
+        known = self.catalogue.known(sites)
+        mark = marks.mark_of(self.ledger.name, time.monotonic_ns(), name, sites, known)
+        events: list[Event] = []
+        if name and (mark.name in self._marks or len(self._marks) < marks.MAX_MARKS):
+            self._marks.add(mark.name)
+            events = [*(site.event for site in known if site.event), mark]
+        elif name:
+            events = [Gap(message=marks.TOO_MANY)]
+        return events, marks.answer(mark, sites, known)
 
     def checkpoint(self, *, ended: bool, fresh: Judgement | None = None) -> tuple[list[Site], Checkpoint]:
         """Its state now, and the sites that this names. `fresh` is a scan of it that has just been made."""
@@ -64,29 +127,76 @@ class Process:
             return [], bare.model_copy(update={"gaps": (gap,)})
         try:
             snapshot = self.ledger.snapshot()
-            self.open_modules()
-            for record in snapshot.sites[1 + len(self._known) :]:
-                self._known.append(self._sites.resolve(record, self._modules, snapshot.executable))
+            known = self.catalogue.known(snapshot.sites)
         except DamagedLedger:
             return [], bare.model_copy(
                 update={"gaps": ("A process overwrote its ledger, so its blocks are unknown.",)}
             )
+        events = [site.event for site in known if site.event]
+        return events, bare.model_copy(update=self._details(snapshot, known, ended, fresh))
 
+    def _details(
+        self, snapshot: Snapshot, known: list[KnownSite], ended: bool, fresh: Judgement | None
+    ) -> dict[str, Any]:
         judgement = _updated(self._standing, fresh, snapshot) if fresh else self._standing
         outcomes, judged = _outcomes(snapshot, judgement)
         gave_up = has(snapshot.blocks, Block.ORPHANED) | (ended and bool(snapshot.header["exited"]))
         outcomes[~judged & gave_up] = Outcome.UNFREED
-        unjudged = bool((~judged & ~has(snapshot.blocks, Block.HIDDEN)).any())
-        details = {
-            "command": mask(snapshot.command),
-            "usage": usage_of(snapshot, self._known),
-            "verdicts": verdicts_of(snapshot, outcomes, self._known, self._sites),
-            "gaps": tuple(map(storable, self._gaps(snapshot, ended, unjudged, fresh))),
-        }
-        return [site.event for site in self._known], bare.model_copy(update=details)
+        unjudged = bool((~judged & ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)).any())
 
-    def _gaps(self, snapshot: Snapshot, ended: bool, unjudged: bool, fresh: Judgement | None) -> list[str]:
+        sites, sample = snapshot.sites, self._vitals.sample
+        # Once exit has begun, the sample that was taken then says more than the emptied pools.
+        live = sites["live_bytes"][1:].tolist()
+        pools = whereabouts.pools_of(
+            sites, sample.live + [0] * len(live) if sample and snapshot.header["exited"] else live, known
+        )
+        found = self._growing(snapshot.header, sites, known, ended=ended)
+        found = growing.with_time_left(found, known, self._room(snapshot, known, found))
         name = os.path.basename(snapshot.executable) or "A process"
+        gaps = [*self._gaps(name, snapshot, ended, unjudged, fresh), *_python_gaps(name, snapshot)]
+        return {
+            "command": mask(snapshot.command),
+            "rank": snapshot.rank,
+            "usage": usage_of(snapshot, known),
+            "verdicts": verdicts_of(snapshot, outcomes, known, self._sites, found, self._vitals.holders),
+            "pools": pools,
+            "memory": self._split(sites, known),
+            "gaps": tuple(map(storable, [*gaps, *whereabouts.pool_gaps(pools, known, name)])),
+        }
+
+    def _growing(
+        self, header: np.void, sites: Records, known: list[KnownSite], *, ended: bool
+    ) -> dict[int, Growing]:
+        now = int(header["exited"]) or (self._last_alive if ended else time.monotonic_ns())
+        waited = self._waited[1] if self._waited[0] == header["allocations"] else 0
+        return growing.growing_sites(sites, known, now - waited, int(header["allocations"]))
+
+    def _split(self, sites: Records, known: list[KnownSite]) -> MemorySplit | None:
+        sample = self._vitals.sample
+        if not sample:
+            return None
+        return whereabouts.split_of(
+            sites, sample.live, known, sample.reading.counted if sample.reading else None
+        )
+
+    def _room(self, snapshot: Snapshot, known: list[KnownSite], found: dict[int, Growing]) -> int | None:
+        """The device memory that it could still get when its growing sites were at their largest."""
+        sample, split = self._vitals.sample, self._split(snapshot.sites, known)
+        live: list[int] = snapshot.sites["live_bytes"][1:].tolist()
+        in_use = sum(
+            found[number].bytes if number in found else size
+            for number, (size, site) in enumerate(zip(live, known, strict=True), 1)
+            if site.event and site.space == "device"
+        )
+        if sample and sample.reading and split:
+            own = split.in_use_bytes + split.cached_bytes + split.libraries_bytes + split.opaque_bytes
+            return sample.reading.free + own - in_use
+        capacity = int(snapshot.header["opencl_capacity"])
+        return capacity - in_use if capacity else None
+
+    def _gaps(
+        self, name: str, snapshot: Snapshot, ended: bool, unjudged: bool, fresh: Judgement | None
+    ) -> list[str]:
         doubts = self._doubts | {fresh.doubt} if fresh and fresh.doubt else self._doubts
         gaps = [f"{name} could not be scanned: {doubt}." for doubt in sorted(doubts)]
         if Fact.FULL in snapshot.facts:
@@ -101,6 +211,14 @@ class Process:
             how = "exited" if snapshot.header["exited"] else "was killed, crashed or called exec"
             gaps.append(f"{name} {how} with blocks that no scan had judged.")
         return gaps
+
+
+def _python_gaps(name: str, snapshot: Snapshot) -> list[str]:
+    if Fact.PYTHON not in snapshot.facts or snapshot.header["facts"]["python"]["minor"]:
+        return []
+    return [
+        f"{name} is not CPython 3.10 to 3.14 with the GIL, so its Python lines and its pools are not seen."
+    ]
 
 
 def _outcomes(snapshot: Snapshot, judgement: Judgement) -> tuple[Bytes, np.typing.NDArray[np.bool_]]:

@@ -1,38 +1,52 @@
 """The run's audited processes, found by their ledgers, and the scans that they and the user ask for."""
 
 import os
+import re
 import socket
 import struct
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from leakledger.ledger.file import SUFFIX, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, Occasion
 from leakledger.run import coverage
-from leakledger.run.held import Hold
+from leakledger.run.held import Hold, memory_of
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
 from leakledger.scan.judge import Judgement, Question
 from leakledger.scan.threads import Asker
+from leakledger_core.events import Event
 
 Scans = list[tuple[Process, Judgement]]
 
 _CREDENTIALS = struct.Struct("iII")
+_NAME_BYTES = 4096
+_LIBRARY = re.compile(r"/.*\.so[.\d]*$", re.MULTILINE)
 _LEDGER_NAME = "[0-9]*-*" + SUFFIX
 
 
 class Processes:
-    def __init__(self, audit: Audit, sites: Sites, answer_user: Callable[[Scans], bytes]) -> None:
+    def __init__(
+        self,
+        audit: Audit,
+        sites: Sites,
+        answer_user: Callable[[Scans], bytes],
+        post: Callable[[list[Event]], None],
+    ) -> None:
         self._audit = audit
         self._sites = sites
         self._answer_user = answer_user
+        self._post = post
         self._by_name: dict[str, Process] = {}
         self.pids: set[int] = set()  # of all that have ever had a ledger
+        self.libraries: set[str] = set()  # that they had loaded
         self._lock = threading.Lock()
 
     def current(self) -> list[Process]:
@@ -71,6 +85,10 @@ class Processes:
             pid, _, _ = _CREDENTIALS.unpack(
                 connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
             )
+            if request["occasion"] == Occasion.MARK:
+                with connection.makefile("rb") as stream:
+                    connection.sendall(self._mark(pid, stream.read(_NAME_BYTES).decode(errors="replace")))
+                return
             asker = Asker(int(request["thread"]), int(request["stack"]), request["registers"].tobytes())
             question = Question(Occasion(int(request["occasion"])), asker, int(request["context"]))
             for process in self.current():
@@ -87,6 +105,38 @@ class Processes:
         with process.busy:
             if process.closed or not process.ledger.in_use():
                 return None
+            self._watch(process, pid, waiting=True)
             return process.scan(
                 partial(Hold, self._audit.supervisor, pid), question, self._audit.plan.scan_budget
             )
+
+    def watch(self, process: Process) -> bool:
+        """Looks at a running process, unless it is being scanned. True if a site has begun to grow."""
+        if not process.ledger.started() or not process.busy.acquire(blocking=False):
+            return False
+        try:
+            return self._watch(process, process.pid, waiting=False)
+        except DamagedLedger:
+            return False
+        finally:
+            process.busy.release()
+
+    def _watch(self, process: Process, pid: int, *, waiting: bool) -> bool:
+        audited = {each.pid for each in self.current()}
+        if waiting or not self.libraries:
+            with suppress(OSError):
+                self.libraries.update(_LIBRARY.findall(os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())))
+        return process.watch(partial(memory_of, self._audit.supervisor, pid), audited, waiting=waiting)
+
+    def _mark(self, pid: int, name: str) -> bytes:
+        """A process that could make no ledger gets no answer."""
+        asked = time.monotonic_ns()
+        for process in self.current():
+            if process.pid == pid:
+                with process.busy:
+                    if not process.closed and process.ledger.started() and process.ledger.in_use():
+                        events, answer = process.mark(name)
+                        self._post(events)
+                        process.waited(time.monotonic_ns() - asked)
+                        return answer
+        return b""

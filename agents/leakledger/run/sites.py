@@ -10,22 +10,29 @@ import numpy as np
 from leakledger.ledger import layout
 from leakledger.ledger.file import DamagedLedger, LedgerFile
 from leakledger.symbols import Module, Symbolizer
-from leakledger_core import blame
+from leakledger_core import blame, pools
 from leakledger_core.events import Site
-from leakledger_core.ruleset import Rules
+from leakledger_core.ruleset import Pool, Rules
 from leakledger_core.suppressions import Suppressions
-from leakledger_core.terms import MAX_FRAMES, Frame, Kind, Space, storable
+from leakledger_core.terms import MAX_COUNT, MAX_FRAMES, MAX_NAME, Frame, Kind, Space, storable
 
 SPACES: dict[int, Space] = {
     layout.Space[name.upper()]: name for name in get_args(Space) if name.upper() in layout.Space.__members__
 }
 
+_API_FILE = os.path.join("leakledger", "api.py")
+
 
 @dataclass(frozen=True)
 class KnownSite:
-    event: Site
-    call: str
-    stack: tuple[Frame, ...]  # whole, for suppressions
+    space: Space
+    event: Site | None = None  # None for a pool's segments, which are never findings
+    call: str = ""
+    stack: tuple[Frame, ...] = ()  # whole, for suppressions
+    python: bool = False
+    setup: bool = False
+    segments_of: str | None = None
+    asker: Pool | None = None  # the pool that took these blocks from the driver, and has not claimed them
 
 
 class Sites:
@@ -34,6 +41,7 @@ class Sites:
         self._suppressions = suppressions
         self._symbolizer = Symbolizer()
         self._opening = threading.Lock()
+        self._by_places: dict[object, list[Frame]] = {}
         self._known: dict[object, KnownSite] = {}
 
     def open_modules(self, ledger: LedgerFile, modules: list[Module | None]) -> None:
@@ -47,26 +55,61 @@ class Sites:
                 build_id = record["build_id"][: record["build_id_bytes"]].tobytes()
                 modules.append(self._symbolizer.add(path, build_id))
 
-    def resolve(self, record: np.void, modules: list[Module | None], executable: str) -> KnownSite:
+    def resolve(
+        self, record: np.void, modules: list[Module | None], lines: list[Frame], executable: str
+    ) -> KnownSite:
+        space, call = SPACES[int(record["space"])], _text(record["call"])
+        pool = storable(_text(record["pool"]), MAX_NAME)
+        if record["segments"]:
+            return KnownSite(space, segments_of=pool)
         frames = [
             divmod(frame, 1 << layout.MODULE_SHIFT) for frame in record["frames"][: record["depth"]].tolist()
         ]
-        if any(number >= len(modules) for number, _ in frames):
-            raise DamagedLedger
-        places = tuple((modules[number], offset if number else 0) for number, offset in frames)
-        space, call = SPACES[int(record["space"])], storable(os.fsdecode(record["call"]))
-        key = (space, call, executable, places)
-        if key not in self._known:
-            stack = [
+        try:
+            python = [lines[offset] for number, offset in frames if number == layout.LINE_MODULE]
+            places = tuple(
+                (modules[number], offset if number else 0)
+                for number, offset in frames
+                if number != layout.LINE_MODULE
+            )
+        except IndexError:
+            raise DamagedLedger from None
+        if python and (python[0].file or "").endswith(_API_FILE):
+            del python[0]
+        if places not in self._by_places:
+            self._by_places[places] = [
                 frame
                 for module, offset in places
                 for frame in (module.frames(offset) if module else [Frame()])
             ]
-            del stack[MAX_FRAMES:]
+        stack = tuple(pools.merged(self._rules, self._by_places[places], python, executable)[:MAX_FRAMES])
+        key = (space, call, pool, executable, stack)
+        if key not in self._known:
+            rules, native = self._rules, stack[: len(stack) - len(python)]
             self._known[key] = KnownSite(
-                blame.site(self._rules, space, call, stack, executable), call, tuple(stack)
+                space,
+                pools.block_site(rules, pool, space, stack, executable)
+                if pool
+                else blame.site(rules, space, call, stack, executable),
+                call,
+                stack,
+                python=bool(python),
+                setup=pools.is_setup(rules, python),
+                asker=None if pool else pools.asking_pool(rules, space, call, native, executable),
             )
         return self._known[key]
 
     def suppression(self, site: KnownSite, kind: Kind) -> str | None:
         return self._suppressions.match(kind, site.call, site.stack)
+
+
+def line_of(record: np.void) -> Frame:
+    return Frame(
+        function=_text(record["function"]),
+        file=_text(record["file"]),
+        line=min(int(record["number"]), MAX_COUNT),
+    )
+
+
+def _text(field: bytes) -> str:
+    return storable(field.partition(b"\0")[0].decode(errors="backslashreplace"))

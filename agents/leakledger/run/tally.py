@@ -2,17 +2,20 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import Block, has
+from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.scan.judge import Outcome
 from leakledger.scan.native import Bytes
 from leakledger_core import lifetimes
 from leakledger_core.events import Counters, Usage, Verdict
-from leakledger_core.terms import MAX_COUNT, Kind, Reason
+from leakledger_core.terms import MAX_COUNT, Kind, Reason, storable
 
 _MEANING: dict[int, tuple[Kind, Reason | None]] = {
     Outcome.LIVE: ("live", None),
@@ -33,7 +36,7 @@ def usage_of(snapshot: Snapshot, known: list[KnownSite]) -> tuple[Usage, ...]:
     peak_numbers = snapshot.header["spaces"]["peak_number"]
     parts: dict[str, list[Counters]] = defaultdict(list)
     for number, (record, site) in enumerate(zip(snapshot.sites[1:], known, strict=False), 1):
-        if not record["allocations"]:
+        if not record["allocations"] or not site.event:
             continue
         changed = record["peak_number"] == peak_numbers[record["space"]]
         counters = Counters(
@@ -51,29 +54,52 @@ def usage_of(snapshot: Snapshot, known: list[KnownSite]) -> tuple[Usage, ...]:
 
 
 def verdicts_of(
-    snapshot: Snapshot, outcomes: Bytes, known: list[KnownSite], sites: Sites
+    snapshot: Snapshot,
+    outcomes: Bytes,
+    known: list[KnownSite],
+    sites: Sites,
+    growing: Mapping[int, Growing],
+    holders: Mapping[int, str],
 ) -> tuple[Verdict, ...]:
-    reported = ~has(snapshot.blocks, Block.HIDDEN)
+    """At a growing site, growth takes the place of every verdict but a proved loss."""
+    lost = outcomes >= Outcome.INDIRECT
+    reported = ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)
+    reported &= lost | ~np.isin(snapshot.blocks["site"], list(growing))
     blocks = snapshot.blocks[reported]
     keys = blocks["site"].astype(np.int64) * len(Outcome) + outcomes[reported]
     order = np.argsort(keys, kind="stable")
     groups, firsts = np.unique(keys[order], return_index=True)
     verdicts = []
+    left = {number: (each.bytes, each.blocks) for number, each in growing.items()}
+
+    def add(number: int, kind: Kind, size: int, count: int, **details: Any) -> None:
+        site = known[number - 1]
+        if site.event and count > 0:
+            size = 0 if site.space == "handle" else min(max(size, 0), MAX_COUNT)
+            suppressed = sites.suppression(site, kind)
+            verdicts.append(
+                Verdict(
+                    site=site.event.id, kind=kind, bytes=size, blocks=count, suppressed=suppressed, **details
+                )
+            )
+
     for key, members in zip(groups.tolist(), np.split(blocks[order], firsts[1:]), strict=False):
         number, outcome = divmod(key, len(Outcome))
-        site, (kind, reason) = known[number - 1], _MEANING[outcome]
-        retains = dict.fromkeys(
-            known[each - 1].event.id for each in np.unique(members["retains"]).tolist() if each
-        )
-        verdicts.append(
-            Verdict(
-                site=site.event.id,
-                kind=kind,
-                reason=reason,
-                bytes=0 if site.event.space == "handle" else min(int(members["size"].sum()), MAX_COUNT),
-                blocks=len(members),
-                suppressed=sites.suppression(site, kind),
-                retains=tuple(retains)[:_MOST_RETAINS],
-            )
+        (kind, reason), size = _MEANING[outcome], int(members["size"].sum())
+        retainers = (known[each - 1].event for each in np.unique(members["retains"]).tolist() if each)
+        retains = tuple(dict.fromkeys(each.id for each in retainers if each))[:_MOST_RETAINS]
+        add(number, kind, size, len(members), reason=reason, retains=retains)
+        if number in left:
+            left[number] = left[number][0] - size, left[number][1] - len(members)
+    for number, (size, count) in left.items():
+        holder = holders.get(number)
+        add(
+            number,
+            "possible",
+            size,
+            count,
+            reason="growth",
+            growth=growing[number].growth,
+            holder=holder and storable(holder),
         )
     return tuple(verdicts)

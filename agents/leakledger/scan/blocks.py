@@ -24,16 +24,17 @@ class BlockNodes:
         starts = blocks["address"]
         ends = starts + np.where(has(blocks, Block.RANGE), blocks["size"], np.uint64(0))
         findable = (starts >= _SMALLEST_ADDRESS) & (starts >> ADDRESS_BITS == 0)
-        findable &= blocks["type"] != Type.HOLD
+        findable &= (blocks["type"] != Type.HOLD) & ~has(blocks, Block.POOL_HOLDS)
         layers = _disjoint_layers(starts, ends, np.flatnonzero(findable))
         order = np.concatenate([*layers, np.flatnonzero(~findable)])
         self.layers = [(starts[layer], ends[layer]) for layer in layers]
         self.records: Records = blocks[order]
         self.numbers = numbers[order]
         self.nodes = np.arange(first_node, first_node + len(order))
-        self.reported = ~has(self.records, Block.HIDDEN)
+        self.reported = ~has(self.records, Block.HIDDEN | Block.SEGMENT)
         self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])
         self.in_cuda = self.records["type"] >= Type.CUDA_POINTER
+        self.in_cuda |= (self.records["type"] == Type.CUSTOM_POOL) & self.in_cuda.any()
         # Shared virtual memory whose context has gone cannot be copied, but may still be the host's to read.
         self._stranded = np.isin(self.records["type"], [Type.CL_SVM, Type.CL_USM])
         self._stranded &= ~np.isin(self.records["context"], starts)
@@ -42,7 +43,7 @@ class BlockNodes:
     def link(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
         records = self.records
         holds = records["type"] == Type.HOLD
-        graph.link(ROOT, self.nodes[holds])
+        graph.link(ROOT, self.nodes[holds | has(records, Block.POOL_HOLDS | Block.SEGMENT)])
         # The API gives back a block's parent and its context.
         words = np.stack([np.where(holds, records["address"], records["parent"]), records["context"]], axis=1)
         offsets = 16 * np.arange(len(records))

@@ -61,6 +61,10 @@ class Device:
         for _ in self._search(graph, parts, budget):
             pass
 
+    def forget_queued_work(self) -> None:
+        """The program has run on, and may have queued more."""
+        self._settled.clear()
+
     def wait_for_queued_work(self, blocks: BlockNodes, chosen: NDArray[np.intp], budget: Budget) -> None:
         contexts = blocks.records["context"]
         for context in set(contexts[chosen].tolist()) - self._settled:

@@ -84,7 +84,7 @@ class _Scan:
         self._frozen: Hold | None = None
 
     def run(self) -> Judgement:
-        survey = self._look()
+        survey = self._look(freeze=self._question.occasion == Occasion.EXIT)
         doubt = survey.doubt
         try:
             if not doubt:
@@ -104,9 +104,9 @@ class _Scan:
             hold.release()
             time.sleep(0.002)
 
-    def _look(self) -> Survey:
-        """At exit the program's other threads stay held. By itself it would have ended by now, and a watchdog
-        among them must not see the delay."""
+    def _look(self, *, freeze: bool) -> Survey:
+        """With `freeze` the program's other threads stay held. So they do at exit: by itself it would
+        have ended by now, and a watchdog among them must not see the delay."""
         hold, memory = self._held()
         if not self._ledger.in_use():
             raise Undecided("it ended before the scan")
@@ -116,7 +116,7 @@ class _Scan:
             self._resources.callback(mailbox.close)
             self._device = Device(mailbox)
         survey = survey_host(memory, hold.threads, self._ledger.snapshot(), self._question.asker)
-        keep = survey.other_program_threads if exiting else []
+        keep = survey.other_program_threads if freeze else []
         hold.release(keep=keep)
         self._frozen = hold if keep else None
         return survey
@@ -128,24 +128,41 @@ class _Scan:
             frozen.release()
 
     def _search_until_sure(self, first: Survey) -> Survey:
-        """Threads run on during the copies, and may move a pointer from where we will look to where we have
-        looked. So what still seems lost has to be absent from a second look at the host too."""
+        """A thread that runs during the copies may move a pointer from where we will look to where we have
+        looked. So what still seems lost has to be absent from one look at both, with the threads held."""
         if not self._search_device(first):
             return first
         assert self._device
-        others_ran = self._device.mailbox.used and first.other_program_threads and not self._frozen
-        if not self._running and not others_ran:
+        if not self._running and self._stood_still(first):
             return first
         if self._running:
             time.sleep(SECOND_LOOK_SECONDS)
-        second = self._look()
+        try:
+            for _ in range(_HOLD_TRIES):
+                second = self._look_again(first)
+                if not self._search_device(second) or self._stood_still(second):
+                    return second
+        finally:
+            if self._question.occasion != Occasion.EXIT:
+                self._thaw()
+        raise Undecided("its threads had to run while its device memory was copied out")
+
+    def _stood_still(self, survey: Survey) -> bool:
+        assert self._device
+        return not (self._device.mailbox.used and survey.other_program_threads and not self._frozen)
+
+    def _look_again(self, first: Survey) -> Survey:
+        """What the first look found a reference to stays found."""
+        assert self._device
+        second = self._look(freeze=True)
+        self._searched = np.empty(0, np.uint64)
+        self._device.forget_queued_work()
         outcomes = self._marks(first)[first.blocks.nodes]
         born = first.blocks.records["born"]
         for seen, interior in (outcomes == Outcome.REACHABLE, 0), (outcomes == Outcome.INTERIOR, INTERIOR):
             again = np.isin(second.blocks.records["born"], born[seen])
             second.graph.link(ROOT, second.blocks.nodes[again] | interior)
         second.blocks.unprovable |= np.isin(second.blocks.records["born"], born[outcomes == Outcome.UNFREED])
-        self._search_device(second)
         return second
 
     def _search_device(self, survey: Survey) -> bool:

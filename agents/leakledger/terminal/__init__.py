@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from leakledger.terminal import faults, findings, folded, libraries, lifetimes, verdict
+from leakledger.terminal import faults, findings, folded, libraries, lifetimes, memory, verdict
 from leakledger.terminal.page import Page
 from leakledger_core.report import Report
 
@@ -15,6 +15,7 @@ _SECTIONS = (
     faults.write,
     folded.write,
     findings.write_held,
+    memory.write,
     lifetimes.write_peaks,
     lifetimes.write_churn,
 )

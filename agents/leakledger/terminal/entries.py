@@ -46,4 +46,10 @@ def foremost(entries: list[Entry], limit: int) -> list[Entry]:
 
 
 def _severity(finding: Finding) -> tuple[int, ...]:
-    return KINDS.index(finding.kind), SPACES.index(finding.space), -finding.bytes, -finding.blocks
+    return (
+        KINDS.index(finding.kind),
+        finding.reason != "growth",
+        SPACES.index(finding.space),
+        -finding.bytes,
+        -finding.blocks,
+    )

@@ -15,7 +15,7 @@ from leakledger.terminal.words import (
     shortened,
 )
 from leakledger_core.report import Finding, Report
-from leakledger_core.terms import APPLICATION, LOSSES, Kind, Reason, Space
+from leakledger_core.terms import APPLICATION, LOSSES, Kind, Reason, Space, readable
 
 _LOSSES = 10
 _HELD = 5
@@ -76,7 +76,25 @@ def _write_amounts(page: Page, entry: Entry) -> None:
         for space, part in spaces.items():
             size = amount(space, sum(f.bytes for f in part), sum(f.blocks for f in part))
             page.prose(f"{kind}: {size}{_calls(part)}", indent=_INDENT, style=STYLES[kind])
-        page.prose(_MEANINGS.get(reason or kind, ""), indent=_INDENT, hang=0)
+        page.prose(
+            _pace(entry) if reason == "growth" else _MEANINGS.get(reason or kind, ""), indent=_INDENT, hang=0
+        )
+    for holder in list(dict.fromkeys(finding.holder for finding in entry if finding.holder))[:2]:
+        page.line("Held by ", (shortened(holder, _SENTENCE_LENGTH), "bold"), indent=_INDENT)
+    if ranks := sorted({rank for finding in entry for rank in finding.ranks}):
+        page.prose(f"In rank{'s' * (len(ranks) > 1)} {listed(map(str, ranks), 8)}.", indent=_INDENT)
+
+
+def _pace(entry: Entry) -> str:
+    growing = [finding for finding in entry if finding.growth]
+    parts = [f.growth for f in growing if f.growth and f.space == growing[0].space]
+    if not parts:
+        return _MEANINGS["growth"]
+    size, blocks = sum(part.bytes_per_second for part in parts), sum(part.blocks_per_second for part in parts)
+    pace = readable(size) if size else f"{blocks:,.1f} handles"
+    left = min((part.seconds_to_full for part in parts if part.seconds_to_full is not None), default=None)
+    full = "" if left is None else f"; the device would be full in {duration(left)}"
+    return f"It kept growing for {duration(max(part.seconds for part in parts))}, by {pace} a second{full}."
 
 
 def write_held(page: Page, report: Report) -> None:
@@ -99,5 +117,6 @@ def _asker(finding: Finding) -> str:
 
 
 def _calls(findings: list[Finding]) -> str:
-    calls = listed(shortened(finding.call, 60) for finding in findings if finding.call)
+    sources = (f"the {finding.pool} pool" if finding.pool else finding.call for finding in findings)
+    calls = listed(shortened(source, 60) for source in sources if source)
     return f" from {calls}" if calls else ""

@@ -14,7 +14,7 @@ STYLES: dict[Kind, str] = {
 }
 
 _UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20))
-_SPANS = (("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3))
+_SPANS = (("days", 86400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3))
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,7 +4,9 @@
 
 #include "backend/cuda_arrays.h"
 #include "backend/cuda_driver.h"
+#include "driver/drivers.h"
 #include "hook/callbacks.h"
+#include "hook/origin.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -16,12 +18,21 @@ static struct block created(const struct call *call) {
     return block;
 }
 
+/* Forwards a call that allocates, and records a want of memory. */
+static bool allocate(struct call *call, enum space space, uint64_t request) {
+    if (call_forward(call)) return true;
+    if ((int32_t)call->result == CUDA_OUT_OF_MEMORY && !is_driver(call->frame[1]) && run_folder())
+        cuda_shortage(site_of_call(call, space), request, false);
+    return false;
+}
+
 static void handle_create(struct call *call) {
-    if (call_forward(call)) call_acquire(call, created(call), call->hook->space);
+    if (allocate(call, call->hook->space, ARGUMENT(call, size)))
+        call_acquire(call, created(call), call->hook->space);
 }
 
 static void handle_pitched(struct call *call) {
-    if (!call_forward(call)) return;
+    if (!allocate(call, SPACE_DEVICE, call->arguments[2] * ARGUMENT(call, size))) return;
     struct block block = created(call);
     block.size *= *(const size_t *)ARGUMENT(call, details);
     call_acquire(call, block, SPACE_DEVICE);
@@ -38,7 +49,7 @@ static void handle_register(struct call *call) {
 enum { IN_GRAPH = BLOCK_RANGE | BLOCK_CONTENTS | BLOCK_OUTLIVES | BLOCK_SPARSE | BLOCK_UNPROVABLE };
 
 static void handle_stream_ordered(struct call *call) {
-    if (!call_forward(call)) return;
+    if (!allocate(call, SPACE_DEVICE, ARGUMENT(call, size))) return;
     struct block block = created(call);
     unsigned type = 0;
     if (cuda_capturing(call)) block.flags = IN_GRAPH;
@@ -64,7 +75,7 @@ static enum space space_at(const struct cuda_allocation_properties *properties) 
 }
 
 static void handle_physical(struct call *call) {
-    if (call_forward(call))
+    if (allocate(call, SPACE_DEVICE, ARGUMENT(call, size)))
         call_acquire(call, created(call), space_at((const void *)ARGUMENT(call, details)));
 }
 
@@ -101,13 +112,14 @@ static void acquire_array(struct call *call, struct cuda_array_3d array) {
 
 static void handle_array_2d(struct call *call) {
     const struct cuda_array_2d *array = (const void *)ARGUMENT(call, details);
-    if (call_forward(call))
+    if (allocate(call, SPACE_DEVICE, 0))
         acquire_array(
             call, (struct cuda_array_3d){array->width, array->height, 0, array->format, array->channels, 0});
 }
 
 static void handle_array_3d(struct call *call) {
-    if (call_forward(call)) acquire_array(call, *(const struct cuda_array_3d *)ARGUMENT(call, details));
+    if (allocate(call, SPACE_DEVICE, 0))
+        acquire_array(call, *(const struct cuda_array_3d *)ARGUMENT(call, details));
 }
 
 static void handle_view(struct call *call) {

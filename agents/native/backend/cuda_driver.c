@@ -5,6 +5,7 @@
 #include "driver/drivers.h"
 #include "driver/tags.h"
 #include "hook/lookup.h"
+#include "ledger/shortage.h"
 #include "scan/exit.h"
 
 #include <string.h>
@@ -127,3 +128,9 @@ void cuda_handle_release_primary(struct call *call) {
 }
 
 void cuda_handle_reset_primary(struct call *call) { end_primary(call, device_of(call->arguments[0]), true); }
+
+void cuda_shortage(uint32_t site, uint64_t request, bool final) {
+    size_t free = 0, total = 0;
+    if (cuda_any_capture() || CUDA(cuMemGetInfo_v2, &free, &total) != 0) free = total = 0;
+    shortage_record(site, request, free, total, final);
+}

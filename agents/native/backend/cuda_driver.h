@@ -19,6 +19,7 @@
     X(cuStreamIsCapturing, word, int *)                    \
     X(cuMemcpyAsync, word, word, size_t, word)             \
     X(cuMemcpyDtoHAsync_v2, void *, word, size_t, word)    \
+    X(cuMemGetInfo_v2, size_t *, size_t *)                 \
     X(cuMemGetAddressRange_v2, word *, size_t *, word)     \
     X(cuPointerGetAttribute, void *, int, word)
 /* clang-format on */
@@ -41,6 +42,8 @@ word cuda_current_context(void);
 /* A context in which to reach memory that has outlived its own, or 0. */
 word cuda_any_context(void);
 bool cuda_any_capture(void);
+/* Records a failed allocation with the current device's figures. See `shortage_record`. */
+void cuda_shortage(uint32_t site, uint64_t request, bool final);
 /* Whether the call's stream is being captured into a graph. */
 bool cuda_capturing(const struct call *call);
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 enum {
+    CUDA_OUT_OF_MEMORY = 2,
     CUDA_NOT_READY = 600,
     CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_STREAM_PER_THREAD = 2,

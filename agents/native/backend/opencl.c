@@ -3,6 +3,8 @@
 
 #include "backend/opencl_icd.h"
 #include "hook/callbacks.h"
+#include "hook/origin.h"
+#include "ledger/shortage.h"
 
 #include <string.h>
 
@@ -10,6 +12,24 @@ static void acquire_object(struct call *call, struct block block, enum space spa
     if (!block.address) return;
     opencl_cover(block.address);
     call_acquire(call, block, space);
+}
+
+static void note_shortage(struct call *call, enum space space, uint64_t request) {
+    const struct header *header = ledger_header();
+    if (header) shortage_record(site_of_call(call, space), request, 0, header->opencl_capacity, false);
+}
+
+/* Forwards a call whose last argument is for its status, and records a want of memory. */
+static inline void allocate(struct call *call, uint64_t request) {
+    word *status_at = &call->arguments[call->hook->words - 1];
+    int32_t status = 0;
+    if (!*status_at) *status_at = (word)&status;
+    call_forward(call);
+    if (call->result) return;
+    status = *(const int32_t *)*status_at;
+    if (status == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE || status == OPENCL_OUT_OF_RESOURCES ||
+        status == OPENCL_OUT_OF_HOST_MEMORY || (status == OPENCL_INVALID_BUFFER_SIZE && request))
+        note_shortage(call, SPACE_DEVICE, request);
 }
 
 /* A callback that fires at unknown times keeps its user data, and a linker's is also handed the new program.
@@ -24,10 +44,16 @@ static void handle_create(struct call *call) {
     acquire_object(call, block, SPACE_HANDLE);
 }
 
+static void handle_context(struct call *call) {
+    handle_create(call);
+    struct header *header = ledger_header();
+    if (call->result && header) header->opencl_capacity = opencl_capacity(call->result);
+}
+
 /* A buffer that uses the program's memory gives the pointer to it back. The scan reads that memory where
  * it lies: the program may have freed it, and a copy would then crash in the driver. */
 static void handle_buffer(struct call *call) {
-    call_forward(call);
+    allocate(call, ARGUMENT(call, size));
     struct block block = call_block(call, call->result);
     block.parent_type = 0;
     if (ARGUMENT(call, details) & OPENCL_MEM_USE_HOST_PTR) block.flags &= (uint16_t)~BLOCK_CONTENTS;
@@ -37,7 +63,7 @@ static void handle_buffer(struct call *call) {
 
 /* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. */
 static void handle_memory(struct call *call) {
-    call_forward(call);
+    allocate(call, 0);
     struct block block = call_block(call, call->result);
     if (!block.address) return;
     if (!block.parent)
@@ -89,8 +115,11 @@ static void acquire_event(struct call *call) {
     acquire_object(call, block, SPACE_HANDLE);
 }
 
+/* Many drivers give a buffer its memory only when it is first used. */
 static void handle_enqueue(struct call *call) {
     if (call_forward(call)) acquire_event(call);
+    else if ((int32_t)call->result == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE)
+        note_shortage(call, SPACE_DEVICE, 0);
 }
 
 /* The function gets the driver's copy of its arguments, at a time that we do not see. */
@@ -127,7 +156,7 @@ static void handle_unmap(struct call *call) {
 static void handle_enqueued_free(struct call *call) {
     const word *pointers = (const word *)ARGUMENT(call, details);
     bool excluded = copier_exclude();
-    uint64_t before = now();
+    uint64_t before = blocks_latest();
     if (call_forward(call)) {
         if (ARGUMENT(call, callback)) hold(ARGUMENT(call, user_data));
         for (uint32_t i = 0; i < (uint32_t)call->arguments[1]; i++) {
@@ -175,8 +204,8 @@ const struct hook opencl_hooks[] = {
     COUNTED(Kernel, 36),
     COUNTED(Event, 43),
 
-    HOOK(clCreateContext, 4, 6, handle_create, OBJECT, .callback = 4, .user_data = 5),
-    HOOK(clCreateContextFromType, 5, 5, handle_create, OBJECT, .callback = 3, .user_data = 4),
+    HOOK(clCreateContext, 4, 6, handle_context, OBJECT, .callback = 4, .user_data = 5),
+    HOOK(clCreateContextFromType, 5, 5, handle_context, OBJECT, .callback = 3, .user_data = 4),
     HOOK(clCreateCommandQueue, 9, 4, MAKES),
     HOOK(clCreateCommandQueueWithProperties, 123, 4, MAKES),
     HOOK(clCreateCommandQueueWithPropertiesKHR, 0, 4, MAKES),

@@ -33,6 +33,12 @@ word opencl_info(word object, enum opencl_slot slot, word question) {
                : 0;
 }
 
+uint64_t opencl_capacity(word context) {
+    word devices[64] = {0};
+    OPENCL(context, clGetContextInfo, OPENCL_CONTEXT_DEVICES, sizeof devices, (word)devices);
+    return devices[0] ? opencl_info(devices[0], SLOT_clGetDeviceInfo, OPENCL_DEVICE_GLOBAL_MEM_SIZE) : 0;
+}
+
 /* Past the end of an older driver's table lies something else of the driver's. */
 static uint32_t slots_of(word platform) {
     char version[256] = "";

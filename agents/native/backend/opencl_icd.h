@@ -5,6 +5,11 @@
 #include "hook/hook.h"
 
 enum {
+    OPENCL_MEM_OBJECT_ALLOCATION_FAILURE = -4,
+    OPENCL_OUT_OF_RESOURCES = -5,
+    OPENCL_OUT_OF_HOST_MEMORY = -6,
+    OPENCL_INVALID_BUFFER_SIZE = -61,
+    OPENCL_DEVICE_GLOBAL_MEM_SIZE = 0x101f,
     OPENCL_PLATFORM_VERSION = 0x0901,
     OPENCL_DEVICE_PLATFORM = 0x1031,
     OPENCL_CONTEXT_DEVICES = 0x1081,
@@ -46,6 +51,8 @@ word opencl_call(word object, enum opencl_slot slot, const word arguments[9]);
 
 /* A word-sized answer of one of the clGet*Info functions, or 0. */
 word opencl_info(word object, enum opencl_slot slot, word question);
+/* The memory of a context's first device, or 0. */
+uint64_t opencl_capacity(word context);
 /* Hooks the table that an object dispatches through, unless that has been done. */
 void opencl_cover(word object);
 void opencl_handle_lookup(struct call *call);

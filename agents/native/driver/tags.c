@@ -27,9 +27,9 @@ static inline struct tag_leaf *leaf_of(word address) {
     return leaves && address >> ADDRESS_BITS == 0 ? LOAD(leaves[address >> LEAF_SHIFT]) : NULL;
 }
 
-static struct tag_leaf *make_leaf(word address) {
-    struct tag_leaf *leaf = leaf_of(address), *other = NULL;
-    if (leaf || address >> ADDRESS_BITS || !(leaf = map_pages(sizeof *leaf))) return leaf;
+static __attribute__((noinline)) struct tag_leaf *new_leaf(word address) {
+    struct tag_leaf *leaf = NULL, *other = NULL;
+    if (address >> ADDRESS_BITS || !(leaf = map_pages(sizeof *leaf))) return leaf;
     /* One touched byte must not cost a huge page. */
     madvise(leaf, sizeof *leaf, MADV_NOHUGEPAGE);
     if (__atomic_compare_exchange_n(&directory[address >> LEAF_SHIFT], &other, leaf, false, __ATOMIC_ACQ_REL,
@@ -37,6 +37,11 @@ static struct tag_leaf *make_leaf(word address) {
         return leaf;
     munmap(leaf, sizeof *leaf);
     return other;
+}
+
+static inline struct tag_leaf *make_leaf(word address) {
+    struct tag_leaf *leaf = leaf_of(address);
+    return leaf ? leaf : new_leaf(address);
 }
 
 static inline uint8_t *granule(struct tag_leaf *leaf, word address) {
@@ -65,13 +70,11 @@ static void *tag(void *block) {
     return block;
 }
 
-static size_t untag(void *block, uint8_t *start) {
-    size_t size = malloc_usable_size(block);
+static inline void untag(void *block, uint8_t *start, size_t size) {
     word last = (word)block + size - 1;
     struct tag_leaf *last_leaf = leaf_of(last);
     STORE(*start, 0);
     if (last_leaf) STORE(*granule(last_leaf, last), 0);
-    return size;
 }
 
 void tags_lend(int change) { __atomic_fetch_add(&lending, change, __ATOMIC_ACQ_REL); }
@@ -101,19 +104,21 @@ static void *first_realloc(void *block, size_t size) {
 static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
     static void *rings[RINGS][RING_SLOTS];
     static THREAD_LOCAL unsigned turn;
+    size_t size = malloc_usable_size(block);
     if (*start & TAG_RETIRED) {
         /* A double free: let the allocator see both. */
-        untag(block, start);
+        untag(block, start, size);
         LOAD(next_free)(block);
-    } else if (malloc_usable_size(block) > LARGEST_WIPED) {
-        untag(block, start);
+    } else if (size > LARGEST_WIPED) {
+        untag(block, start, size);
     } else {
         *start |= TAG_RETIRED;
         void **slot = &rings[mix((word)&turn) >> 58][turn++ % RING_SLOTS];
         block = __atomic_exchange_n(slot, block, __ATOMIC_ACQ_REL);
         if (!(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
-        explicit_bzero(block, malloc_usable_size(block));
-        untag(block, start);
+        size = malloc_usable_size(block);
+        explicit_bzero(block, size);
+        untag(block, start, size);
         if (LOAD(dallocx)) {
             dallocx(block, MALLOCX_TCACHE_NONE);
             return;
@@ -131,7 +136,7 @@ EXPORT void free(void *block) {
 
 EXPORT void *realloc(void *block, size_t size) {
     uint8_t *start = tag_of(block);
-    if (start) untag(block, start);
+    if (start) untag(block, start, malloc_usable_size(block));
     return LOAD(next_realloc)(block, size);
 }
 

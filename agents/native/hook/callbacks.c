@@ -10,8 +10,7 @@ struct pending {
 
 void hold(word value) {
     if (value)
-        blocks_add((struct block){.address = value, .type = TYPE_HOLD, .flags = BLOCK_HIDDEN | BLOCK_SHARED},
-                   NULL);
+        blocks_add((struct block){.address = value, .type = TYPE_HOLD, .flags = BLOCK_HIDDEN | BLOCK_SHARED});
 }
 
 static void leave(struct pending *pending) {

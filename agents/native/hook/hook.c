@@ -4,6 +4,9 @@
 #include "driver/tags.h"
 #include "hook/entry.h"
 #include "hook/lookup.h"
+#include "hook/origin.h"
+#include "ledger/shortage.h"
+#include "pool/segments.h"
 #include "scan/copier.h"
 #include "scan/exit.h"
 #include "stack/objects.h"
@@ -31,8 +34,7 @@ static THREAD_LOCAL struct current {
 } current;
 
 /* Lock-free: two threads that race may each make a binding, and both work. */
-word hook_bind(const struct hook *hook, word real) {
-    if (!real || is_ours(real)) return real;
+word hook_bind_own(const struct hook *hook, word real) {
     uint32_t i = 0, count = LOAD(bound);
     while (i < count && i < STUB_COUNT &&
            !(LOAD(hook_bindings[i].real) == real && hook_bindings[i].hook == hook))
@@ -47,6 +49,10 @@ word hook_bind(const struct hook *hook, word real) {
     if (i < STUB_COUNT) return (word)hook_stubs + i * STUB_BYTES;
     facts_unhooked(hook->name);
     return real;
+}
+
+word hook_bind(const struct hook *hook, word real) {
+    return !real || is_ours(real) ? real : hook_bind_own(hook, real);
 }
 
 word hook_unbind(word function) {
@@ -116,42 +122,30 @@ const struct hook *hook_named(const struct hook *hooks, size_t count, const char
     return NULL;
 }
 
-struct block call_block(const struct call *call, word address) {
-    const struct hook *hook = call->hook;
-    return (struct block){.address = address,
-                          .size = ARGUMENT(call, size),
-                          .parent = ARGUMENT(call, parent),
-                          .context = ARGUMENT(call, context),
-                          .flags = hook->flags,
-                          .type = hook->type,
-                          .parent_type = hook->type};
-}
-
-static void take_stack(const struct call *call, struct origin *origin, enum space space) {
-    origin->call = call->hook->name;
-    origin->space = space;
-    unwind(call->frame, origin);
+bool call_record(struct block block, uint32_t site) {
+    block.site = site;
+    bool steady = blocks_add(block);
+    exit_watch();
+    copier_start();
+    return !steady;
 }
 
 void call_acquire(struct call *call, struct block block, enum space space) {
     /* What a driver allocates through its own entry points it may free by ways that we do not see. */
     if (!block.address || is_driver(call->frame[1]) || !run_folder()) return;
-    call->acquired = true;
+    segments_note(&block);
     if (block.flags & BLOCK_HIDDEN) {
-        blocks_add(block, NULL);
+        blocks_add(block);
+        call->acquired = true;
         return;
     }
-    struct origin origin;
-    take_stack(call, &origin, space);
-    blocks_add(block, &origin);
-    exit_watch();
-    copier_start();
+    uint32_t site = site_of_call(call, space);
+    shortage_relieved(site, block.size);
+    call->acquired |= call_record(block, site);
 }
 
 void call_retain(struct call *call, word address) {
-    struct origin origin;
-    take_stack(call, &origin, SPACE_HANDLE);
-    if (!blocks_retain(call->hook->type, address, &origin))
+    if (!blocks_retain(call->hook->type, address, site_of_call(call, SPACE_HANDLE)))
         call_acquire(call, call_block(call, address), SPACE_HANDLE);
     call->acquired = true;
 }

@@ -34,7 +34,7 @@ struct call {
     const struct hook *hook;
     word real;
     word result;
-    bool acquired;
+    bool acquired; /* the dead stack is to be wiped on return */
 };
 
 #define ARGUMENT(call, role) ((call)->hook->role ? (call)->arguments[(call)->hook->role - 1] : 0)
@@ -44,6 +44,8 @@ struct call {
 
 /* A function pointer that runs `hook` in front of `real`. */
 word hook_bind(const struct hook *hook, word real);
+/* The same for a function of this library's, which `hook_bind` takes to be hooked already. */
+word hook_bind_own(const struct hook *hook, word real);
 /* The function behind such a pointer. Any other pointer comes back as it is. */
 word hook_unbind(word function);
 const struct hook *hook_named(const struct hook *hooks, size_t count, const char *name);
@@ -51,7 +53,18 @@ const struct hook *hook_named(const struct hook *hooks, size_t count, const char
 /* Calls the real function, and returns whether it gave the status 0. */
 bool call_forward(struct call *call);
 /* The block that the hook's row describes, at an address. */
-struct block call_block(const struct call *call, word address);
+static inline struct block call_block(const struct call *call, word address) {
+    const struct hook *hook = call->hook;
+    return (struct block){.address = address,
+                          .size = ARGUMENT(call, size),
+                          .parent = ARGUMENT(call, parent),
+                          .context = ARGUMENT(call, context),
+                          .flags = hook->flags,
+                          .type = hook->type,
+                          .parent_type = hook->type};
+}
+/* Returns whether to wipe stale copies of its address, which a site that has never kept a block is spared. */
+bool call_record(struct block block, uint32_t site);
 /* Records a block as allocated by this call's stack. */
 void call_acquire(struct call *call, struct block block, enum space space);
 /* Adds a reference; to a block that is not in the ledger, the first. */

@@ -5,10 +5,12 @@
 #include "driver/drivers.h"
 #include "driver/imports.h"
 #include "hook/next.h"
+#include "python/extensions.h"
 #include "stack/unwind.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <string.h>
 
 typedef void *dlsym_function(void *, const char *);
 
@@ -77,6 +79,10 @@ static bool has_prefix(const char *name, char second) {
     return name[0] == 'c' && name[1] == second && name[2] >= 'A' && name[2] <= 'Z';
 }
 
+static bool is_module_init(const char *name) {
+    return name[0] == 'P' && name[1] == 'y' && strncmp(name, "PyInit_", 7) == 0;
+}
+
 static struct answer answer_for(const struct hook *hook, void *handle, word caller) {
     word found = (word)next_dlsym()(handle, hook->name);
     if (!found) return (struct answer){0};
@@ -96,6 +102,8 @@ struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
     bool cuda = name && has_prefix(name, 'u'), opencl = name && has_prefix(name, 'l'),
          driver = is_driver(caller);
+    const struct hook *extension = name && is_module_init(name) ? extension_hook(handle, name) : NULL;
+    if (extension) return answer_for(extension, handle, caller);
     if (!cuda && !opencl && !driver) return answer;
     int saved = errno;
     drivers_refresh();

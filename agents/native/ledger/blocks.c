@@ -2,6 +2,8 @@
 
 #include "ledger/index.h"
 
+#include <string.h>
+
 /* How long a free waits for the copier to finish with its block. */
 #define PIN_PATIENCE (5000 * MILLISECOND)
 
@@ -31,26 +33,25 @@ static struct index_slot *find_slot(enum block_type type, word address) {
     return index_find(&state.index, hash_of(type, address), is_block, &(struct key){address, type});
 }
 
-static struct block *find(enum block_type type, word address) {
+struct block *blocks_find(enum block_type type, word address) {
     const struct index_slot *slot = find_slot(type, address);
     return slot ? block_at(slot->number) : NULL;
 }
 
 static bool insert(const struct block *block) {
     uint32_t number = 0;
-    if (index_make_room(&state.index))
-        number = block_at(state.first_free) ? state.first_free : ledger_reserve(TABLE_BLOCKS);
+    bool fresh = !block_at(state.first_free);
+    if (index_make_room(&state.index)) number = fresh ? ledger_reserve(TABLE_BLOCKS) : state.first_free;
     if (!number) {
         ledger_overflowed();
         return false;
     }
     struct block *slot = block_at(number);
-    struct block unborn = *block;
-    unborn.born = 0;
     state.first_free = slot->next_free;
-    *slot = unborn;
+    memcpy((char *)slot + sizeof slot->born, (const char *)block + sizeof block->born,
+           sizeof *slot - sizeof slot->born);
     STORE(slot->born, block->born);
-    ledger_commit(TABLE_BLOCKS);
+    if (fresh) ledger_commit(TABLE_BLOCKS);
     index_add(&state.index, hash_of(block->type, block->address), number);
     return true;
 }
@@ -64,53 +65,57 @@ static void erase(struct header *header, struct index_slot *slot, uint64_t time)
     index_remove(&state.index, slot);
 }
 
-static void note_retain(struct block *block, const struct origin *origin) {
+static void note_retain(struct block *block, uint32_t site) {
     block->references++;
-    if (!origin) return;
-    block->retains[1] = site_intern(origin);
+    if (!site) return;
+    block->retains[1] = site;
     if (block->references == 2) block->retains[0] = block->retains[1];
 }
 
-void blocks_add(struct block block, const struct origin *origin) {
-    uint64_t time = now();
+uint64_t blocks_latest(void) { return LOAD(state.last_born); }
+
+bool blocks_add(struct block block) {
     struct header *header = ledger_lock();
-    if (!header) return;
+    if (!header) return false;
+    uint64_t time = ledger_time();
     struct index_slot *same = find_slot(block.type, block.address);
     if (same && block.flags & BLOCK_SHARED) {
-        note_retain(block_at(same->number), origin);
+        note_retain(block_at(same->number), block.site);
         ledger_unlock();
-        return;
+        return false;
     }
     /* The driver has handed this address out again, so the old block was freed by a call that we do not see.
      */
     if (same) erase(header, same, time);
 
-    struct block *parent = block.parent ? find(block.parent_type, block.parent) : NULL;
+    struct block *parent = block.parent ? blocks_find(block.parent_type, block.parent) : NULL;
     if (parent && !block.context) block.context = parent->context;
     if (!parent) block.flags &= (uint16_t)~BLOCK_HOLDS_PARENT;
-    block.born = state.last_born = time > state.last_born ? time : state.last_born + 1;
+    block.born = time > state.last_born ? time : state.last_born + 1;
+    STORE(state.last_born, block.born);
     block.references = 1;
-    block.site = origin ? site_intern(origin) : 0;
-    if (origin && !block.site) {
+    bool steady = false;
+    if (!block.site && !(block.flags & BLOCK_HIDDEN)) {
         ledger_overflowed();
     } else if (insert(&block)) {
-        site_allocated(header, &block);
+        steady = site_allocated(header, &block);
         if (block.flags & BLOCK_HOLDS_PARENT) parent->references++;
     }
     ledger_unlock();
+    return steady;
 }
 
-bool blocks_retain(enum block_type type, word address, const struct origin *origin) {
+bool blocks_retain(enum block_type type, word address, uint32_t site) {
     if (!ledger_lock()) return false;
-    struct block *block = find(type, address);
-    if (block) note_retain(block, origin);
+    struct block *block = blocks_find(type, address);
+    if (block) note_retain(block, site);
     ledger_unlock();
     return block != NULL;
 }
 
 bool blocks_flag(enum block_type type, word address, enum block_flag flag) {
     if (!ledger_lock()) return false;
-    struct block *block = find(type, address);
+    struct block *block = blocks_find(type, address);
     if (block) block->flags |= (uint16_t)flag;
     ledger_unlock();
     return block != NULL;
@@ -128,9 +133,11 @@ static struct index_slot *find_unpinned(enum block_type type, word address, uint
 }
 
 struct released blocks_release(enum block_type type, word address) {
-    struct released released = {.time = now()};
+    struct released released;
+    released.block.born = released.block.size = 0;
     struct header *header = ledger_lock();
     if (!header) return released;
+    released.time = ledger_time();
     struct index_slot *slot = find_unpinned(type, address, released.time);
     if (slot) {
         struct block *block = block_at(slot->number);
@@ -146,11 +153,11 @@ void blocks_settle(const struct released *released, bool freed) {
     const struct block *block = &released->block;
     if (!block->born) return;
     if (block->references > 1) {
-        if (!freed) blocks_retain(block->type, block->address, NULL);
+        if (!freed) blocks_retain(block->type, block->address, 0);
     } else if (!freed) {
         struct header *header = ledger_lock();
         if (!header) return;
-        if (!find(block->type, block->address) && insert(block))
+        if (!blocks_find(block->type, block->address) && insert(block))
             site_freed(header, block, released->time, true);
         ledger_unlock();
     } else if (block->flags & BLOCK_HOLDS_PARENT) {
@@ -206,7 +213,7 @@ __attribute__((no_sanitize_thread)) bool blocks_any_since(uint64_t time, word co
 bool blocks_pin(uint32_t number, uint64_t born, struct block *copy) {
     if (!ledger_lock()) return false;
     const struct block *block = block_at(number);
-    bool live = block && born && block->born == born && find(block->type, block->address) == block;
+    bool live = block && born && block->born == born && blocks_find(block->type, block->address) == block;
     if (live) {
         *copy = *block;
         state.pinned = number;

@@ -9,10 +9,15 @@ struct released {
     uint64_t time;
 };
 
-/* Records a block. `origin` is NULL for a hidden one. With no context of its own it takes its parent's. */
-void blocks_add(struct block block, const struct origin *origin);
-/* Adds a reference. False if the block is unknown. */
-bool blocks_retain(enum block_type type, word address, const struct origin *origin);
+/* Records a block, which has a site unless it is hidden. With no context of its own it takes its parent's.
+ * Returns what `site_allocated` does. */
+bool blocks_add(struct block block);
+/* Adds a reference, taken at `site` if that is not 0. False if the block is unknown. */
+bool blocks_retain(enum block_type type, word address, uint32_t site);
+/* When the youngest block so far was born. Takes no lock. */
+uint64_t blocks_latest(void);
+/* This one needs the lock held. */
+struct block *blocks_find(enum block_type type, word address);
 /* Adds flags. False if the block is unknown. */
 bool blocks_flag(enum block_type type, word address, enum block_flag flag);
 static inline bool blocks_has(enum block_type type, word address) { return blocks_flag(type, address, 0); }

@@ -12,7 +12,13 @@ enum {
     HEADER_BYTES = 64 * 1024,
     EXTENT_BYTES = 256 * 1024,
     MAX_EXTENTS = 8192,
-    MAX_DEPTH = 64,
+    MAX_DEPTH = 128,
+    NATIVE_DEPTH = 64,
+    MAX_SITES = 1 << 16,
+    MAX_SHORTAGES = 8,
+    HISTORY_POINTS = 16,
+    POOL_BYTES = 32,
+    RECOVERY_MILLISECONDS = 2000,
     MAX_DRIVERS = 32,
     MAX_PIECES = 1024,
     WINDOW_BYTES = 16 * 1024 * 1024,
@@ -20,11 +26,13 @@ enum {
     FOLDER_BYTES = 96,
     NAME_BYTES = 48,
     COMMAND_BYTES = 4096,
-    /* A frame is a module number above an offset. Module 0 is code that no file holds. */
+    /* A frame is a module number above an offset. Module 0 is code that no file holds, and in
+     * LINE_MODULE the offset is the number of a Python line. */
     MODULE_SHIFT = 48,
+    LINE_MODULE = 0xffff,
 };
 
-enum table { TABLE_BLOCKS = 1, TABLE_SITES, TABLE_MODULES, TABLES };
+enum table { TABLE_BLOCKS = 1, TABLE_SITES, TABLE_MODULES, TABLE_LINES, TABLES };
 enum space { SPACE_HANDLE, SPACE_DEVICE, SPACE_PINNED, SPACE_MANAGED, SPACES };
 
 /* Blocks of different types may share an address. */
@@ -34,6 +42,8 @@ enum block_type {
     TYPE_CL_SVM,
     TYPE_CL_USM,
     TYPE_CL_MAPPING,
+    TYPE_POOL, /* its address is a pointer, or the Python object that owns it */
+    TYPE_CUSTOM_POOL,
     TYPE_CUDA_POINTER,
     TYPE_CUDA_OBJECT,
     TYPE_CUDA_REGISTERED,
@@ -56,6 +66,8 @@ enum block_flag {
     BLOCK_SHARED = 1 << 7,       /* acquiring its address again adds a reference */
     BLOCK_OUTLIVES = 1 << 8,     /* it survives its context */
     BLOCK_ORPHANED = 1 << 9,     /* its context was destroyed before it was freed */
+    BLOCK_SEGMENT = 1 << 10,     /* a pool hands it out in parts, which are counted in its place */
+    BLOCK_POOL_HOLDS = 1 << 11,  /* its pool's own records lead to it, so a scan can tell nothing */
 };
 
 struct block {
@@ -73,6 +85,20 @@ struct block {
     uint8_t parent_type;
 };
 
+/* A moment at a site. `allocations` and `memory_frees` are the whole process's so far. */
+struct point {
+    uint64_t time, allocations, memory_frees;
+    uint64_t bytes, blocks;
+};
+
+/* Each point stands for 2^shift of the site's allocations: it has the moment of the first, and the least that
+ * the site held before any of them. Frees leave it alone, so it outlasts a teardown. */
+struct history {
+    uint64_t shift;
+    struct point last; /* just after the latest allocation */
+    struct point points[HISTORY_POINTS];
+};
+
 struct site {
     uint64_t allocations;
     uint64_t frees;
@@ -83,10 +109,14 @@ struct site {
      * since that peak, and `live_bytes` is the answer. */
     uint64_t bytes_at_peak;
     uint64_t peak_number;
-    uint64_t lifetimes[LIFETIME_BUCKETS];
-    uint32_t space;
+    uint8_t space;
+    uint8_t segments; /* 1 if it counts the segments of `pool`, and not blocks */
     uint32_t depth;
+    uint64_t lifetimes[LIFETIME_BUCKETS];
+    struct history history;
+    uint64_t bytes_at_shortage; /* at the process's latest */
     char call[NAME_BYTES];
+    char pool[POOL_BYTES];
     uint64_t frames[MAX_DEPTH];
 };
 
@@ -94,6 +124,22 @@ struct module {
     uint32_t build_id_bytes;
     uint8_t build_id[60];
     char path[4032];
+};
+
+struct line {
+    uint32_t number;
+    char function[124];
+    char file[384];
+};
+
+/* A site's allocations that failed for want of memory. The figures are the latest one's. */
+struct shortage {
+    uint64_t time, allocations;
+    uint64_t request;
+    uint64_t free, total; /* of the device, or 0 */
+    uint32_t site;
+    uint32_t count;
+    uint32_t final; /* 0 if a retry within RECOVERY_MILLISECONDS would take one off the count */
 };
 
 struct space_total {
@@ -117,10 +163,16 @@ struct driver {
     uint64_t tls_module, tls_bytes;
 };
 
+struct interpreter {
+    uint64_t minor; /* 0 for a version or a build that we do not know */
+    uint64_t state, type_type;
+};
+
 /* What is true of the process rather than of its blocks, and so also of a forked child. */
 struct facts {
     uint64_t flags;
     uint64_t tags; /* the address of the tag directory */
+    struct interpreter python;
     struct driver drivers[MAX_DRIVERS];
 };
 
@@ -175,7 +227,12 @@ struct header {
     uint32_t pid;
     uint32_t counts[TABLES]; /* of records, the unused record 0 included */
     uint32_t command_bytes;
+    uint64_t allocations; /* of blocks in every space */
+    uint64_t memory_frees;
     struct space_total spaces[SPACES];
+    uint64_t opencl_capacity; /* the memory of the latest context's first device */
+    char rank[16];
+    struct shortage shortages[MAX_SHORTAGES];
     struct facts facts;
     struct mailbox mailbox;
     char unhooked[NAME_BYTES]; /* something that was in use and not intercepted */
@@ -184,8 +241,9 @@ struct header {
     uint8_t extents[MAX_EXTENTS]; /* each one's table */
 };
 
-/* `leakledger scan` sends OCCASION_USER, with a process id for `thread`. */
-enum occasion { OCCASION_EXIT = 1, OCCASION_CONTEXT, OCCASION_USER };
+/* `leakledger scan` sends OCCASION_USER, with a process id for `thread`. The Python API sends OCCASION_MARK,
+ * and then a name. */
+enum occasion { OCCASION_EXIT = 1, OCCASION_CONTEXT, OCCASION_USER, OCCASION_MARK };
 
 /* Sent over the run's socket. The thread then waits until the other end closes. */
 struct request {

@@ -1,36 +1,34 @@
 #include "ledger/ledger.h"
 
+#include "ledger/lock.h"
+
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 struct facts facts;
+struct tables tables;
 
-static const size_t record_bytes[TABLES] = {
-    [TABLE_BLOCKS] = sizeof(struct block),
-    [TABLE_SITES] = sizeof(struct site),
-    [TABLE_MODULES] = sizeof(struct module),
-};
 /* Sites are never freed, so a program with endlessly varied stacks needs a stop. */
 static const uint32_t most_records[TABLES] = {
     [TABLE_BLOCKS] = UINT32_MAX,
-    [TABLE_SITES] = 1 << 16,
+    [TABLE_SITES] = MAX_SITES,
     [TABLE_MODULES] = 1 << 12,
+    [TABLE_LINES] = 1 << 16,
 };
 
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static char *extents[TABLES][MAX_EXTENTS];
+static struct lock lock;
 static struct state {
     struct header *header;
     bool tried;
     uint64_t retry_at;
     uint32_t extent_count;
     uint32_t table_extents[TABLES];
-    uint32_t counts[TABLES];
     char name[NAME_BYTES];
 } state;
 
@@ -55,6 +53,8 @@ static void *map_part(int file, off_t offset, size_t bytes) {
 static void copy_facts(struct header *header) {
     __atomic_fetch_or(&header->facts.flags, LOAD(facts.flags), __ATOMIC_SEQ_CST);
     header->facts.tags = LOAD(facts.tags);
+    header->facts.python = (struct interpreter){LOAD(facts.python.minor), LOAD(facts.python.state),
+                                                LOAD(facts.python.type_type)};
     for (size_t i = 0; i < MAX_DRIVERS; i++) {
         const struct driver *driver = &facts.drivers[i];
         uint64_t end = LOAD(driver->end);
@@ -64,6 +64,12 @@ static void copy_facts(struct header *header) {
 }
 
 static void describe_process(struct header *header) {
+    /* The innermost launcher's comes first. */
+    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                        "SLURM_PROCID"};
+    const char *rank = NULL;
+    for (size_t i = 0; i < COUNT(ranks) && !rank; i++) rank = getenv(ranks[i]);
+    if (rank && !rank[strspn(rank, "0123456789")]) snprintf(header->rank, sizeof header->rank, "%s", rank);
     header->pid = (uint32_t)getpid();
     if (readlink("/proc/self/exe", header->executable, sizeof header->executable - 1) < 0) return;
     int file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
@@ -85,7 +91,7 @@ static void create(void) {
     close(file);
     if (!header) return;
     describe_process(header);
-    for (int table = TABLE_BLOCKS; table < TABLES; table++) state.counts[table] = 1;
+    for (int table = TABLE_BLOCKS; table < TABLES; table++) tables.counts[table] = 1;
     __atomic_store_n(&state.header, header, __ATOMIC_SEQ_CST);
     copy_facts(header);
     STORE(header->magic, LEDGER_MAGIC);
@@ -104,13 +110,13 @@ static bool grow(enum table table) {
         state.retry_at = now() + 1000 * MILLISECOND;
         return false;
     }
-    extents[table][state.table_extents[table]++] = extent;
+    tables.extents[table][state.table_extents[table]++] = extent;
     state.header->extents[state.extent_count++] = (uint8_t)table;
     return true;
 }
 
 struct header *ledger_lock(void) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     if (__builtin_expect(!state.tried, 0)) {
         int cancellation;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
@@ -121,7 +127,7 @@ struct header *ledger_lock(void) {
     return state.header;
 }
 
-void ledger_unlock(void) { pthread_mutex_unlock(&lock); }
+void ledger_unlock(void) { lock_give(&lock); }
 
 void ledger_open(void) {
     if (!ledger_header() && ledger_lock()) ledger_unlock();
@@ -131,29 +137,18 @@ struct header *ledger_header(void) { return LOAD(state.header); }
 
 const char *ledger_name(void) { return state.name; }
 
-uint32_t ledger_count(enum table table) { return LOAD(state.counts[table]); }
-
-static inline void *locate(enum table table, uint32_t number) {
-    uint32_t each = (uint32_t)(EXTENT_BYTES / record_bytes[table]);
-    return extents[table][number / each] + number % each * record_bytes[table];
-}
-
-void *ledger_record(enum table table, uint32_t number) {
-    return number && number < ledger_count(table) ? locate(table, number) : NULL;
-}
-
 uint32_t ledger_reserve(enum table table) {
-    uint32_t number = state.counts[table];
-    uint32_t room = state.table_extents[table] * (uint32_t)(EXTENT_BYTES / record_bytes[table]);
+    uint32_t number = tables.counts[table];
+    uint32_t room = state.table_extents[table] * (uint32_t)(EXTENT_BYTES / record_bytes(table));
     if (number < most_records[table] && (number < room || grow(table))) {
-        STORE(state.counts[table], number + 1);
+        STORE(tables.counts[table], number + 1);
         return number;
     }
     ledger_overflowed();
     return 0;
 }
 
-void ledger_commit(enum table table) { STORE(state.header->counts[table], state.counts[table]); }
+void ledger_commit(enum table table) { STORE(state.header->counts[table], tables.counts[table]); }
 
 void facts_set(uint64_t flags) {
     __atomic_fetch_or(&facts.flags, flags, __ATOMIC_SEQ_CST);
@@ -162,7 +157,7 @@ void facts_set(uint64_t flags) {
 }
 
 void facts_publish(void) {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     if (state.header) copy_facts(state.header);
     ledger_unlock();
 }
@@ -180,7 +175,8 @@ void ledger_abandon(void) {
     if (state.header) munmap(state.header, HEADER_BYTES);
     for (int table = TABLE_BLOCKS; table < TABLES; table++)
         for (uint32_t i = 0; i < state.table_extents[table]; i++)
-            if (extents[table][i]) munmap(extents[table][i], EXTENT_BYTES);
+            if (tables.extents[table][i]) munmap(tables.extents[table][i], EXTENT_BYTES);
     state = (struct state){0};
-    lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    memset(tables.counts, 0, sizeof tables.counts);
+    lock = (struct lock){0};
 }

@@ -18,9 +18,30 @@ void ledger_open(void);
 /* The header if this process has a ledger. Needs no lock. */
 struct header *ledger_header(void);
 const char *ledger_name(void);
-uint32_t ledger_count(enum table table);
+/* With the lock held: the monotonic clock, to within a fraction of a millisecond. */
+uint64_t ledger_time(void);
+
+extern struct tables {
+    uint32_t counts[TABLES];
+    char *extents[TABLES][MAX_EXTENTS];
+} tables __attribute__((visibility("hidden")));
+
+static inline size_t record_bytes(enum table table) {
+    static const size_t bytes[TABLES] = {
+        [TABLE_BLOCKS] = sizeof(struct block),
+        [TABLE_SITES] = sizeof(struct site),
+        [TABLE_MODULES] = sizeof(struct module),
+        [TABLE_LINES] = sizeof(struct line),
+    };
+    return bytes[table];
+}
+
 /* NULL for a number that is out of range. */
-void *ledger_record(enum table table, uint32_t number);
+static inline void *ledger_record(enum table table, uint32_t number) {
+    if (!number || number >= LOAD(tables.counts[table])) return NULL;
+    uint32_t each = (uint32_t)(EXTENT_BYTES / record_bytes(table));
+    return tables.extents[table][number / each] + number % each * record_bytes(table);
+}
 
 /* With the lock held: the number of a zeroed record, or 0 when full. `ledger_commit` makes it count. */
 uint32_t ledger_reserve(enum table table);

@@ -6,18 +6,31 @@
 /* A call, and the stack that made it. */
 struct origin {
     const char *call;
-    uint32_t space;
+    const char *pool; /* empty for a driver's block */
+    uint8_t space;
+    bool segments;
     uint32_t depth;
-    uint64_t hash;
     uint64_t frames[MAX_DEPTH];
 };
+
+static inline void origin_start(struct origin *origin, const char *call, const char *pool, enum space space) {
+    origin->call = call;
+    origin->pool = pool;
+    origin->space = (uint8_t)space;
+    origin->segments = false;
+    origin->depth = 0;
+}
 
 /* Takes the lock. 0 when the ledger is full or absent. */
 uint32_t module_intern(const char *path, const uint8_t *build_id, size_t build_id_bytes);
 
 /* The rest need the lock held. */
 uint32_t site_intern(const struct origin *origin);
-void site_allocated(struct header *header, const struct block *block);
+uint32_t line_intern(const struct line *line);
+/* True if the site has long been freeing each block before it allocates the next. */
+bool site_allocated(struct header *header, const struct block *block);
+/* Takes an allocation back, as if it had never been this site's. */
+void site_withdraw(struct header *header, const struct block *block);
 /* `undo` takes back a free that the driver refused. */
 void site_freed(struct header *header, const struct block *block, uint64_t time, bool undo);
 /* The block no longer takes up memory, though nobody freed it. */

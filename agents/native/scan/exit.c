@@ -2,9 +2,9 @@
 
 #include "driver/drivers.h"
 #include "hook/next.h"
+#include "python/finalize.h"
 #include "scan/ask.h"
 #include "scan/copier.h"
-#include "scan/python.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,9 +33,9 @@ static void scan(const struct call *call) {
         pause_for(HEAD_START);
         return;
     }
-    STORE(header->exited, now());
+    if (!header->exited) STORE(header->exited, now());
     if (blocks_any_since(LOAD(state.scanned_at), 0)) {
-        STORE(state.scanned_at, now());
+        STORE(state.scanned_at, blocks_latest());
         python_check();
         ask_for_scan(call, OCCASION_EXIT, 0);
     }

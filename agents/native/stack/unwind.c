@@ -10,7 +10,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { CACHE_SETS = 8192, CACHE_WAYS = 2, GENERATION_SHIFT = 48 };
+enum {
+    CACHE_SETS = 8192,
+    CACHE_WAYS = 2,
+    GENERATION_SHIFT = 48,
+    TRAILS = 512,
+    TRAIL_WORDS = 2 * NATIVE_DEPTH
+};
 #define BEING_WRITTEN UINT64_MAX
 
 /* Read without a lock: `key` is checked again after the rest has been copied. */
@@ -20,6 +26,17 @@ struct entry {
     uint64_t step;
 };
 
+/* The words of a thread's stack that decided a walk. While they are the same, so is the stack. */
+struct trail {
+    uint64_t version; /* odd while it is being written */
+    uint64_t key;     /* where the walk began, under the cache's generation */
+    uint64_t identity;
+    uint32_t count;
+    uint32_t offsets[TRAIL_WORDS];
+    word values[TRAIL_WORDS];
+};
+
+static struct trail trails[TRAILS];
 static struct entry cache[CACHE_SETS][CACHE_WAYS];
 static uint16_t generation;
 static THREAD_LOCAL struct range own_stack;
@@ -30,6 +47,7 @@ void unwind_forget(void) {
     if (__atomic_add_fetch(&generation, 1, __ATOMIC_ACQ_REL) != 0) return;
     for (size_t set = 0; set < CACHE_SETS; set++)
         for (size_t way = 0; way < CACHE_WAYS; way++) STORE(cache[set][way].key, 0);
+    for (size_t i = 0; i < TRAILS; i++) STORE(trails[i].key, 0);
 }
 
 struct range thread_stack(void) {
@@ -127,30 +145,90 @@ static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool fetc
     return true;
 }
 
-__attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word *frame,
-                                                                     struct origin *origin) {
-    word fp = frame[0], pc = frame[1], sp = (word)(frame + 2);
+static inline void note(struct trail *trail, const word *frame, word address, word value) {
+    if (!trail) return;
+    if (trail->count < TRAIL_WORDS && address - (word)frame <= UINT32_MAX) {
+        trail->offsets[trail->count] = (uint32_t)(address - (word)frame);
+        trail->values[trail->count++] = value;
+    } else {
+        trail->count = TRAIL_WORDS + 1;
+    }
+}
+
+/* Fills `frames` and `trail`, where given. rbp is often plain data, so it is on the trail only where used. */
+static inline __attribute__((always_inline, no_sanitize_address, no_sanitize_thread)) uint32_t
+walk(const word *frame, uint64_t *frames, struct trail *trail, uint64_t *identity) {
+    word fp = frame[0], fp_from = (word)frame, pc = frame[1], sp = (word)(frame + 2);
     struct range stack = thread_stack(), readable = {0};
     bool own = within(stack, sp);
     if (own) readable = (struct range){sp, stack.end};
-    uint64_t stamp = (uint64_t)LOAD(generation) << GENERATION_SHIFT, hash = 0;
+    uint64_t stamp = (uint64_t)LOAD(generation) << GENERATION_SHIFT;
     uint32_t depth = 0;
-    while (depth < MAX_DEPTH && pc >= PAGE && pc >> ADDRESS_BITS == 0) {
+    note(trail, frame, (word)&frame[1], pc);
+    while (depth < NATIVE_DEPTH && pc >= PAGE && pc >> ADDRESS_BITS == 0) {
         struct entry entry = look_up(pc, stamp);
         if (entry.frame) {
-            origin->frames[depth++] = entry.frame;
-            hash = (hash << 7 | hash >> 57) + entry.frame;
+            if (frames) frames[depth] = entry.frame;
+            *identity = mix(*identity + entry.frame);
+            depth++;
         }
         struct step step;
         memcpy(&step, &entry.step, sizeof step);
         if (step.kind == STEP_STOP) break;
+        /* Anything but a stack address may be a block's, which a trail must not keep. */
+        if (step.kind != STEP_FROM_SP)
+            note(trail, frame, within(stack, fp) ? fp_from : 0, within(stack, fp) ? fp : 0);
         word cfa = (step.kind == STEP_FROM_SP ? sp : fp) + (word)step.cfa;
-        if (step.kind == STEP_THROUGH_FP && !(fetch(&readable, cfa, &cfa) && fetch(&readable, fp, &fp)))
-            break;
+        if (step.kind == STEP_THROUGH_FP) {
+            word cfa_from = cfa;
+            if (!fetch(&readable, cfa_from, &cfa)) break;
+            note(trail, frame, cfa_from, cfa);
+            if (!fetch(&readable, fp_from = fp, &fp)) break;
+        }
         if (cfa <= sp || (own && cfa > stack.end) || !fetch(&readable, cfa + (word)step.saved_pc, &pc)) break;
-        if (step.saved_fp && !fetch(&readable, cfa + (word)step.saved_fp, &fp)) break;
+        note(trail, frame, cfa + (word)step.saved_pc, pc);
+        if (step.saved_fp && !fetch(&readable, fp_from = cfa + (word)step.saved_fp, &fp)) break;
         sp = cfa;
     }
-    origin->depth = depth;
-    origin->hash = hash;
+    return depth;
+}
+
+__attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word *frame,
+                                                                     struct origin *origin) {
+    origin->depth = walk(frame, origin->frames, NULL, &(uint64_t){0});
+}
+
+/* A trail that another thread is writing may hold anything, so each offset is bounded. */
+static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool
+still_holds(const volatile struct trail *trail, const word *frame, word room) {
+    uint32_t count = trail->count;
+    for (uint32_t i = 0; i < count && i < TRAIL_WORDS; i++) {
+        uint32_t offset = trail->offsets[i];
+        if (offset + sizeof(word) > room || *(const word *)((word)frame + offset) != trail->values[i])
+            return false;
+    }
+    return count <= TRAIL_WORDS;
+}
+
+__attribute__((no_sanitize_address, no_sanitize_thread)) uint64_t unwind_identity(const word *frame) {
+    struct range stack = thread_stack();
+    uint64_t key = (word)frame | (uint64_t)LOAD(generation) << GENERATION_SHIFT, identity = 0;
+    struct trail *trail = &trails[(mix(key + mix(frame[1])) >> 40) % TRAILS];
+    uint64_t version = LOAD(trail->version);
+    bool usable = within(stack, (word)frame) && version % 2 == 0;
+    if (usable && LOAD(trail->key) == key && still_holds(trail, frame, stack.end - (word)frame)) {
+        identity = LOAD(trail->identity);
+        if (LOAD(trail->version) == version) return identity;
+        identity = 0;
+    }
+    usable = usable && __atomic_compare_exchange_n(&trail->version, &version, version + 1, false,
+                                                   __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
+    if (usable) trail->count = 0;
+    walk(frame, NULL, usable ? trail : NULL, &identity);
+    if (usable) {
+        STORE(trail->key, key);
+        STORE(trail->identity, identity);
+        STORE(trail->version, version + 2);
+    }
+    return identity;
 }

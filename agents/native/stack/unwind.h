@@ -6,6 +6,8 @@
 
 /* `frame` points at a saved rbp, with a return address above it. */
 void unwind(const word *frame, struct origin *origin);
+/* The same for the same stack, and much quicker to get when that has been seen before. */
+uint64_t unwind_identity(const word *frame);
 /* The calling thread's own stack. It may be running on another. */
 struct range thread_stack(void);
 /* Call when an address may have come to mean another module. */

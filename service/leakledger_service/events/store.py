@@ -6,7 +6,7 @@ from typing import assert_never
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select
 
-from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, RunEnd, RunStart, Site
+from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, Mark, RunEnd, RunStart, Site
 from leakledger_service.events.tables import batches, events
 from leakledger_service.sql import upsert
 
@@ -67,6 +67,8 @@ def _standing(event: Event) -> tuple[str, int]:
             return event.id, 0
         case Checkpoint():
             return event.process, event.number
+        case Mark():
+            return hashlib.sha256(f"{event.process} {event.name}".encode()).hexdigest(), event.number
         case Fault():
             return event.id, event.count
         case Gap():

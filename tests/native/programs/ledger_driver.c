@@ -19,15 +19,17 @@ static uint64_t number(void) {
     return value;
 }
 
-/* Site 0 is none. The hash is poor on purpose, so that different stacks collide. */
-static const struct origin *read_origin(void) {
-    static struct origin origin = {.call = "allocate"};
+/* Site 0 is none. */
+static uint32_t read_site(void) {
     uint64_t site = number();
-    origin.space = site % SPACES;
+    struct origin origin;
+    origin_start(&origin, "allocate", "", site % SPACES);
     origin.depth = 1 + site % MAX_DEPTH;
-    origin.hash = site % 7;
     for (uint32_t i = 0; i < origin.depth; i++) origin.frames[i] = i + 1 == origin.depth ? site : i;
-    return site ? &origin : NULL;
+    if (!site || !ledger_lock()) return 0;
+    uint32_t interned = site_intern(&origin);
+    ledger_unlock();
+    return interned;
 }
 
 static struct block read_key(void) {
@@ -46,10 +48,11 @@ int main(void) {
             block.size = number();
             block.context = number();
             block.flags = number();
-            blocks_add(block, read_origin());
+            block.site = read_site();
+            blocks_add(block);
         } else if (strcmp(command, "retain") == 0) {
             struct block key = read_key();
-            blocks_retain(key.type, key.address, read_origin());
+            blocks_retain(key.type, key.address, read_site());
         } else if (strcmp(command, "release") == 0) {
             struct block key = read_key();
             struct released released = blocks_release(key.type, key.address);

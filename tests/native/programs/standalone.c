@@ -6,6 +6,8 @@
 
 const char *run_folder(void) { return getenv("LEDGER_FOLDER"); }
 
+uint64_t ledger_time(void) { return now(); }
+
 bool under_valgrind(void) { return false; }
 
 void pause_for(uint64_t nanoseconds) { usleep(nanoseconds / 1000); }

@@ -1,0 +1,124 @@
+"""What a workload may call. It needs only the standard library, and outside `leakledger run` does nothing."""
+
+import os
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from typing import Any
+
+# A `struct request` with OCCASION_MARK. A test holds it against the layout.
+_REQUEST = (4).to_bytes(4, "little").ljust(120, b"\0")
+_PATIENCE_SECONDS = 60.0
+_LONGEST_NAME = 256
+
+
+@dataclass(frozen=True)
+class Held:
+    """What one site holds. In a comparison, how much more."""
+
+    site: str
+    place: str
+    space: str
+    library: str
+    responsible: str
+    pool: str | None
+    bytes: int
+    blocks: int
+
+    def __str__(self) -> str:
+        if self.space == "handle":
+            return f"{self.blocks:+,} handles at {self.place}"
+        return f"{self.bytes:+,} bytes of {self.space} memory in {self.blocks:+,} blocks at {self.place}"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The calling process's blocks at one moment. `audited` is false if no audit answered."""
+
+    name: str | None
+    audited: bool = False
+    sites: tuple[Held, ...] = field(default=(), repr=False)
+    _pools: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+
+    def live_bytes(self, space: str = "device", *, pool: str | None = None) -> int:
+        return sum(held.bytes for held in self.sites if held.space == space and pool in (None, held.pool))
+
+    def cached_bytes(self, space: str = "device", *, pool: str | None = None) -> int:
+        chosen = (each for each in self._pools if each["space"] == space and pool in (None, each["name"]))
+        return sum(int(each["cached_bytes"]) for each in chosen)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    audited: bool
+    changes: tuple[Held, ...]
+
+    def __str__(self) -> str:
+        if not self.audited:
+            return "Not audited: start the program with `leakledger run`."
+        return "\n".join(map(str, self.changes)) or "No change."
+
+
+def checkpoint(name: str | None = None) -> Checkpoint:
+    """Notes what this process holds now. With a name it is kept in the run, in place of a namesake."""
+    import json
+    import socket
+
+    if not (folder := os.environ.get("LEAKLEDGER_RUN")) or not (library := _library()):
+        return Checkpoint(name)
+    library.leakledger_v1_open()
+    text = "" if name is None else str(name)[: _LONGEST_NAME + 1]
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(_PATIENCE_SECONDS)
+            connection.connect(os.path.join(folder, "socket"))
+            connection.sendall(_REQUEST + text.encode(errors="backslashreplace"), socket.MSG_NOSIGNAL)
+            connection.shutdown(socket.SHUT_WR)
+            with connection.makefile("rb") as stream:
+                answer = json.load(stream)
+    except (OSError, ValueError):
+        return Checkpoint(name)
+    sites = tuple(Held(**{each.name: row[each.name] for each in fields(Held)}) for row in answer["sites"])
+    return Checkpoint(name, True, sites, tuple(answer["pools"]))
+
+
+def compare(before: Checkpoint, after: Checkpoint) -> Comparison:
+    """The sites that changed, the largest gain first."""
+    if not (before.audited and after.audited):
+        return Comparison(False, ())
+    changes = {held.site: replace(held, bytes=-held.bytes, blocks=-held.blocks) for held in before.sites}
+    for held in after.sites:
+        old = changes.get(held.site)
+        changes[held.site] = (
+            replace(held, bytes=held.bytes + old.bytes, blocks=held.blocks + old.blocks) if old else held
+        )
+    changed = (held for held in changes.values() if held.bytes or held.blocks)
+    return Comparison(True, tuple(sorted(changed, key=lambda held: (-held.bytes, -held.blocks))))
+
+
+def pool_alloc(pool: str, address: int, size: int) -> None:
+    """A pool of your own calls this as it hands a block out."""
+    if library := _library():
+        library.leakledger_v1_pool_alloc(pool.encode(errors="backslashreplace"), address, size)
+
+
+def pool_free(address: int) -> None:
+    """And this as the block comes back, before it can be handed out again."""
+    if library := _library():
+        library.leakledger_v1_pool_free(address)
+
+
+def get_include() -> str:
+    """The folder that holds leakledger.h."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
+
+@cache
+def _library() -> Any:
+    import ctypes
+
+    library = ctypes.PyDLL(None)
+    if not hasattr(library, "leakledger_v1_pool_alloc"):
+        return None
+    library.leakledger_v1_pool_alloc.argtypes = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t]
+    library.leakledger_v1_pool_free.argtypes = [ctypes.c_void_p]
+    return library

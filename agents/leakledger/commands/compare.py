@@ -1,0 +1,35 @@
+"""`leakledger compare`."""
+
+from typing import Annotated
+
+import typer
+
+from leakledger.errors import UserError
+
+Run = Annotated[str, typer.Argument(help="A run's id or its start, `last`, or a JSON report.")]
+Before = Annotated[str, typer.Argument(help="The name of a checkpoint.")]
+After = Annotated[str, typer.Argument(help="The name of another.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
+
+_NAMES_SHOWN = 10
+
+
+def compare(run: Run, before: Before, after: After, json: AsJson = False) -> None:
+    """Show which sites gained and lost between two of a run's `leakledger.checkpoint` calls."""
+    import sys
+
+    from leakledger.stored import find_report
+    from leakledger.terminal import changes
+    from leakledger.terminal.words import listed
+    from leakledger_core import comparison
+
+    report = find_report(run)
+    result = comparison.compare(report, before, after)
+    if not result.processes:
+        names = listed((repr(mark.name) for mark in report.checkpoints), _NAMES_SHOWN)
+        has = f"its checkpoints are {names}" if names else "it has none; call leakledger.checkpoint(name)"
+        raise UserError(f"no process of this run took both {before!r} and {after!r}; {has}")
+    if json:
+        print(result.model_dump_json(indent=1))
+    else:
+        changes.show(result, report, sys.stdout)

@@ -1,0 +1,56 @@
+#include "hook/origin.h"
+
+#include "python/api.h"
+#include "python/frames.h"
+#include "stack/unwind.h"
+
+#include <string.h>
+
+enum { RECENT = 1 << 13, SITE_BITS = 16 };
+_Static_assert(MAX_SITES <= 1 << SITE_BITS, "a site's number shares a word with its key");
+
+/* Each is a site's number under the rest of its key. */
+static uint64_t recent[RECENT];
+static bool used;
+
+static __attribute__((noinline)) uint32_t learn(const struct call *call, const char *name, const char *pool,
+                                                enum space space, bool native) {
+    struct origin origin;
+    origin_start(&origin, name, pool, space);
+    if (native) unwind(call->frame, &origin);
+    frames_append(&origin);
+    if (!ledger_lock()) return 0;
+    uint32_t site = site_intern(&origin);
+    ledger_unlock();
+    return site;
+}
+
+static inline uint32_t site_of(const struct call *call, const char *name, const char *pool,
+                               enum space space) {
+    if (!LOAD(used)) {
+        python_find();
+        STORE(used, true);
+    }
+    uint64_t in_python = frames_identity(), key = mix((word)name + space);
+    bool native = !*pool || !in_python;
+    for (size_t i = 0; pool[i] && i < POOL_BYTES; i++) key = key * 31 + (uint8_t)pool[i];
+    key = mix(key + in_python);
+    if (native) key = mix(key + unwind_identity(call->frame));
+    uint64_t *place = &recent[key % RECENT], known = LOAD(*place);
+    if (known && (known ^ key) >> SITE_BITS == 0) return (uint16_t)known;
+    uint32_t site = learn(call, name, pool, space, native);
+    if (site) STORE(*place, key >> SITE_BITS << SITE_BITS | site);
+    return site;
+}
+
+uint32_t site_of_call(const struct call *call, enum space space) {
+    return site_of(call, call->hook->name, "", space);
+}
+
+uint32_t site_of_block(const struct call *call, const char *pool, enum space space) {
+    return site_of(call, "", pool, space);
+}
+
+void origins_abandon(void) {
+    if (used) memset(recent, 0, sizeof recent);
+}

@@ -1,0 +1,21 @@
+/* Blocks that a pool hands out, from segments that it got from a driver. */
+#pragma once
+
+#include "hook/hook.h"
+#include "python/api.h"
+
+/* Records a framework's block at `address`. `key` is what names it when it is freed. */
+void pool_acquire(struct call *call, const char *pool, enum space space, word key, word address,
+                  uint64_t size);
+/* The same for a block that a Python object owns, and has the address of. A `size` of 0 means its own. */
+void pool_acquire_object(struct call *call, const char *pool, enum space space, word owner, word address_name,
+                         uint64_t size);
+/* For a type's tp_dealloc or tp_free, and for a method that gives an object's block back. */
+void pool_handle_object_freed(struct call *call);
+void pool_handle_release_method(struct call *call);
+
+/* Each hooks a framework's extension module, once that has been initialised. */
+bool cupy_hook_memory(word module);
+bool cupy_hook_pinned_memory(word module);
+bool pyopencl_hook(word module);
+bool torch_hook(word module);

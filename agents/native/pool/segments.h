@@ -1,0 +1,11 @@
+/* Finds the driver's blocks that a pool hands out in parts, so that they are not counted twice. */
+#pragma once
+
+#include "ledger/blocks.h"
+
+/* Call for each block that this thread gets from a driver. */
+void segments_note(const struct block *block);
+/* For a pool that gets a segment just before it hands out the segment's first block, on the same thread. */
+void segments_claim_fresh(const char *pool, word address);
+/* For any pool. Returns the space of the segment that holds the address, or SPACES if none is known. */
+enum space segments_claim(const char *pool, word address);

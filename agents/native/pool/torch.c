@@ -1,0 +1,53 @@
+/* PyTorch's caching allocator tells its profiler of every block, through functions of another library's.
+ * Its lock is held meanwhile, so nothing here may wait for the GIL. */
+#include "backend/cuda_driver.h"
+#include "hook/lookup.h"
+#include "hook/origin.h"
+#include "pool/pool.h"
+#include "python/frames.h"
+
+#define POOL "torch"
+
+/* The low byte of a c10::Device. */
+enum { DEVICE_CUDA = 1 };
+
+/* (void *block, int64_t size or its negative, size_t allocated, size_t reserved, Device device) */
+static void handle_usage(struct call *call) {
+    word address = call->arguments[0];
+    int64_t size = (int64_t)call->arguments[1];
+    if ((uint8_t)call->arguments[4] == DEVICE_CUDA && address && run_folder()) {
+        if (size > 0) pool_acquire(call, POOL, SPACE_DEVICE, address, address, (uint64_t)size);
+        else blocks_release(TYPE_POOL, address);
+    }
+    call_forward(call);
+}
+
+/* (int64_t size, size_t allocated, size_t reserved, Device device), once it has given up. */
+static void handle_out_of_memory(struct call *call) {
+    if ((uint8_t)call->arguments[3] == DEVICE_CUDA && run_folder())
+        cuda_shortage(site_of_block(call, POOL, SPACE_DEVICE), call->arguments[0], true);
+    call_forward(call);
+}
+
+#define TORCH_HOOK(symbol, words, handler)                                                                   \
+    static const struct hook handler##_hook = {#symbol, words, .handle = handler};                           \
+    struct binding handler##_binding = {&handler##_hook, 0};                                                 \
+    EXPORT_BINDING(symbol, handler##_binding)
+
+TORCH_HOOK(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 5, handle_usage);
+TORCH_HOOK(_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE, 4, handle_out_of_memory);
+
+static word current_graph_task;
+
+/* The autograd engine's threads have no Python frames, so they borrow those of the thread that waits. */
+static void handle_backward(struct call *call) {
+    struct loan *loan = frames_lend(current_graph_task);
+    call_forward(call);
+    frames_recall(loan);
+}
+
+bool torch_hook(word module) {
+    static const struct hook backward = {"run_backward", 3, .handle = handle_backward};
+    current_graph_task = lookup_loaded("libtorch_cpu.so", "_ZN5torch8autograd25get_current_graph_task_idEv");
+    return current_graph_task && python_hook_builtin(python_type(module, "_ImperativeEngine"), &backward);
+}

@@ -1,0 +1,78 @@
+/* The workload's own CPython, found by name. An object is a word. */
+#pragma once
+
+#include "hook/hook.h"
+#include "python/layout.h"
+
+struct python_method {
+    const char *name;
+    word function;
+    int flags;
+    const char *documentation;
+};
+
+/* clang-format off */
+#define PYTHON_FUNCTIONS(X)                                                 \
+    X(const char *, Py_GetVersion, void)                                    \
+    X(int, Py_IsInitialized, void)                                          \
+    X(int, Py_AddPendingCall, int (*)(void *), void *)                      \
+    X(void, Py_DecRef, word)                                                \
+    X(word, PyBool_FromLong, long)                                          \
+    X(word, PyCFunction_NewEx, struct python_method *, word, word)          \
+    X(int, PyCode_Addr2Line, word, int)                                     \
+    X(int, PyDict_SetItemString, word, const char *, word)                  \
+    X(void, PyErr_Clear, void)                                              \
+    X(word, PyGILState_GetThisThreadState, void)                            \
+    X(word, PyImport_ImportModule, const char *)                            \
+    X(word, PyInstanceMethod_New, word)                                     \
+    X(word, PyInterpreterState_Main, void)                                  \
+    X(long long, PyLong_AsLongLong, word)                                   \
+    X(word, PyObject_Call, word, word, word)                                \
+    X(word, PyObject_CallFunctionObjArgs, word, ...)                        \
+    X(word, PyObject_GetAttr, word, word)                                   \
+    X(word, PyObject_GetAttrString, word, const char *)                     \
+    X(int, PyObject_SetAttrString, word, const char *, word)                \
+    X(word, PyTuple_GetItem, word, long)                                    \
+    X(unsigned long, PyType_GetFlags, word)                                 \
+    X(int, PyType_IsSubtype, word, word)                                    \
+    X(void, PyType_Modified, word)                                          \
+    X(int, PyUnicode_CompareWithASCIIString, word, const char *)            \
+    X(word, PyUnicode_InternFromString, const char *)
+#define PYTHON_TYPES(X) X(PyCode_Type) X(PyModuleDef_Type) X(PyType_Type) X(PyUnicode_Type)
+/* clang-format on */
+
+extern struct python {
+#define X(result, name, ...) result (*name)(__VA_ARGS__);
+    PYTHON_FUNCTIONS(X)
+#undef X
+#define X(name) word name;
+    PYTHON_TYPES(X)
+#undef X
+    bool found;                         /* all of the above are there */
+    const struct python_layout *layout; /* NULL for a version or a build that we do not know */
+} python;
+
+/* Looks for an interpreter, unless one has been found. Calls the loader. */
+void python_find(void);
+
+static inline word python_field(word object, int offset) { return *(const word *)(object + (word)offset); }
+
+/* The rest need the GIL and a known layout. None leaves an exception set, and each takes 0 for an object. */
+
+/* An interned string, which `cache` keeps. */
+word python_name(word *cache, const char *text);
+/* An integer, or an attribute that is one. 0 on any failure. */
+uint64_t python_as_number(word object);
+uint64_t python_number(word object, word name);
+bool python_attribute_is(word object, word name, const char *text);
+/* A module's class, or 0. The reference is the module's. */
+word python_type(word module, const char *name);
+
+enum python_slot { SLOT_DEALLOC = PY_TP_DEALLOC, SLOT_ALLOC = PY_TP_ALLOC, SLOT_FREE = PY_TP_FREE };
+bool python_hook_slot(word type, enum python_slot slot, const struct hook *hook);
+/* Hooks the method of the hook's name, where that is a plain C function. It stays the same object. */
+bool python_hook_builtin(word type, const struct hook *hook);
+/* Puts a hook in the place of any method. Being C, it adds no frame to a traceback. */
+bool python_hook_method(word type, const struct hook *hook);
+/* In the handler of such a hook: a positional argument, where 0 is `self`. 0 if there is none. */
+word python_argument(const struct call *call, long place);

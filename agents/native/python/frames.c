@@ -1,0 +1,189 @@
+#include "python/frames.h"
+
+#include "python/api.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { MOST_LOANS = 8 };
+
+struct loan {
+    uint64_t order; /* 0 in a vacant place */
+    pthread_t lender;
+    uint64_t identity;
+    uint32_t depth;
+    uint64_t frames[MAX_DEPTH];
+};
+
+/* The ledger's lock guards these, and is held while frames are read. */
+static struct loan loans[MOST_LOANS], *latest_loan;
+static uint64_t loans_made;
+static pthread_t closer;
+static int (*borrows)(void);
+
+static word innermost(const struct python_layout *layout) {
+    if ((closer && closer != pthread_self()) || !python.Py_IsInitialized()) return 0;
+    word state = python.PyGILState_GetThisThreadState();
+    word frame = state ? python_field(state, layout->innermost) : 0;
+    return frame && layout->in_cframe >= 0 ? python_field(frame, layout->in_cframe) : frame;
+}
+
+/* From 3.14 the low bits are a tag. */
+static word code_of(const struct python_layout *layout, word frame) {
+    if (layout->owner && *(const uint8_t *)(frame + (word)layout->owner) >= PY_FRAME_OWNED_BY_C) return 0;
+    return python_field(frame, layout->code) & ~(word)7;
+}
+
+/* In bytes. */
+static int64_t instruction_of(const struct python_layout *layout, word frame, word code) {
+    if (!layout->instructions) return 2 * (int64_t)(int32_t)python_field(frame, layout->instruction);
+    return (int64_t)(python_field(frame, layout->instruction) - code - (word)layout->instructions);
+}
+
+/* A freed code object's address is soon another's, so what it points to counts too. */
+static uint64_t own_identity(const struct python_layout *layout) {
+    uint64_t identity = 0;
+    word frame = innermost(layout);
+    for (int depth = 0; frame && depth < MAX_DEPTH; frame = python_field(frame, layout->previous), depth++) {
+        word code = code_of(layout, frame);
+        if (!code || python_field(code, PY_OB_TYPE) != python.PyCode_Type) continue;
+        uint64_t names = mix(python_field(code, layout->filename) + 3 * python_field(code, layout->name) +
+                             5 * python_field(code, layout->line_table) +
+                             (uint32_t)python_field(code, layout->first_line));
+        identity = mix(identity + names + (code << 16) + (uint64_t)instruction_of(layout, frame, code)) | 1;
+    }
+    return identity;
+}
+
+static size_t encode(uint32_t character, char *bytes) {
+    /* Python keeps the bytes of a file name that is not UTF-8 as these. */
+    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) return *bytes = (char)character, 1;
+    size_t length = character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
+    for (size_t i = length; --i; character >>= 6) bytes[i] = (char)(0x80 | (character & 0x3f));
+    bytes[0] = (char)(0xf00 >> length | character);
+    return length;
+}
+
+/* As UTF-8. Of a text that does not fit, the end is kept. */
+static void copy_text(const struct python_layout *layout, word string, char *out, size_t room) {
+    uint32_t state = (uint32_t)python_field(string, PY_STRING_STATE);
+    if (!(state & PY_STRING_COMPACT)) return;
+    size_t width = state >> PY_STRING_KIND_SHIFT & 7, start = room - 1;
+    const char *text =
+        (const char *)string + (state & PY_STRING_ASCII ? layout->ascii_text : layout->other_text);
+    for (size_t i = python_field(string, PY_STRING_LENGTH); i-- && width <= sizeof(uint32_t);) {
+        uint32_t character = (uint8_t)text[i * width];
+        if (width > 1) memcpy(&character, text + i * width, width);
+        char bytes[4];
+        size_t length = encode(character, bytes);
+        if (length > start) break;
+        for (size_t k = length; k--;) out[--start] = bytes[k];
+    }
+    memmove(out, out + start, room - start);
+    memset(out + room - start, 0, start);
+}
+
+static void add_own(const struct python_layout *layout, uint64_t *frames, uint32_t *depth) {
+    word frame = innermost(layout);
+    for (int seen = 0; frame && seen < MAX_DEPTH && *depth < MAX_DEPTH;
+         frame = python_field(frame, layout->previous), seen++) {
+        word code = code_of(layout, frame);
+        if (!code || python_field(code, PY_OB_TYPE) != python.PyCode_Type) continue;
+        int number = python.PyCode_Addr2Line(code, (int)instruction_of(layout, frame, code));
+        /* The interpreter's own shims have no lines. */
+        if (number <= 0) continue;
+        struct line line = {.number = (uint32_t)number};
+        copy_text(layout, python_field(code, layout->name), line.function, sizeof line.function);
+        copy_text(layout, python_field(code, layout->filename), line.file, sizeof line.file);
+        uint32_t interned = line_intern(&line);
+        if (interned) frames[(*depth)++] = (uint64_t)LINE_MODULE << MODULE_SHIFT | interned;
+    }
+}
+
+/* Before the lock is taken, since a thread's first use of a library's TLS can enter the loader. */
+static bool is_borrower(void) { return LOAD(latest_loan) && LOAD(borrows)() >= 0; }
+
+static const struct loan *loan_for(bool borrower) {
+    return borrower && latest_loan && latest_loan->lender != pthread_self() ? latest_loan : NULL;
+}
+
+static uint64_t identity_with(const struct python_layout *layout, const struct loan *loan) {
+    return own_identity(layout) + (loan ? mix(loan->identity) : 0);
+}
+
+static void add_with(const struct python_layout *layout, const struct loan *loan, uint64_t *frames,
+                     uint32_t *depth) {
+    add_own(layout, frames, depth);
+    for (uint32_t i = 0; loan && i < loan->depth && *depth < MAX_DEPTH; i++)
+        frames[(*depth)++] = loan->frames[i];
+}
+
+uint64_t frames_identity(void) {
+    const struct python_layout *layout = LOAD(python.layout);
+    if (!layout) return 0;
+    bool borrower = is_borrower();
+    if (!ledger_lock()) return 0;
+    uint64_t identity = identity_with(layout, loan_for(borrower));
+    ledger_unlock();
+    return identity;
+}
+
+void frames_append(struct origin *origin) {
+    const struct python_layout *layout = LOAD(python.layout);
+    if (!layout) return;
+    bool borrower = is_borrower();
+    if (!ledger_lock()) return;
+    add_with(layout, loan_for(borrower), origin->frames, &origin->depth);
+    ledger_unlock();
+}
+
+struct loan *frames_lend(word is_working) {
+    /* A process that has not used a GPU gets no ledger for this. */
+    if (!is_working || !ledger_header()) return NULL;
+    STORE(borrows, (int (*)(void))is_working);
+    bool borrower = is_borrower();
+    if (!ledger_lock()) return NULL;
+    const struct loan *outer = loan_for(borrower);
+    uint64_t identity = identity_with(python.layout, outer);
+    /* A vacant place that was last used for the same frames still has them. */
+    struct loan *loan = NULL;
+    for (struct loan *each = loans; each < loans + MOST_LOANS; each++)
+        if (!each->order &&
+            (!loan || each->identity == identity || (!each->identity && loan->identity != identity)))
+            loan = each;
+    if (loan) {
+        if (loan->identity != identity) {
+            loan->depth = 0;
+            add_with(python.layout, outer, loan->frames, &loan->depth);
+        }
+        loan->identity = identity;
+        loan->order = ++loans_made;
+        loan->lender = pthread_self();
+        STORE(latest_loan, loan);
+    }
+    ledger_unlock();
+    return loan;
+}
+
+void frames_recall(struct loan *loan) {
+    if (!loan || !ledger_lock()) return;
+    loan->order = 0;
+    struct loan *latest = NULL;
+    for (struct loan *each = loans; each < loans + MOST_LOANS; each++)
+        if (each->order > (latest ? latest->order : 0)) latest = each;
+    STORE(latest_loan, latest);
+    ledger_unlock();
+}
+
+void frames_close(void) {
+    if (!ledger_header() || !ledger_lock()) return;
+    closer = pthread_self();
+    ledger_unlock();
+}
+
+void frames_abandon(void) {
+    if (loans_made) memset(loans, 0, sizeof loans);
+    latest_loan = NULL;
+    loans_made = 0;
+    closer = 0;
+}

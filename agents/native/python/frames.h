@@ -1,0 +1,19 @@
+/* The calling thread's Python frames. They are read without the GIL: only their own thread changes them, and
+ * they keep their code alive. */
+#pragma once
+
+#include "ledger/sites.h"
+
+/* The same for the same frames at the same instructions. 0 if there are none. */
+uint64_t frames_identity(void);
+/* Adds them to a stack. */
+void frames_append(struct origin *origin);
+
+/* Until they are recalled, lends this thread's frames to each other thread for which `is_working` is not
+ * negative. That is the address of an `int (void)` function. */
+struct loan *frames_lend(word is_working);
+void frames_recall(struct loan *loan);
+
+/* The interpreter is about to finalize, which frees other threads' frames under them. */
+void frames_close(void);
+void frames_abandon(void);
