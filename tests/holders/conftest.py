@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from leakledger.holders import Interpreter, find_holders
+from leakledger.holders import Interpreter, search_into
 
 WORKLOADS = Path(__file__).with_name("workloads")
 
@@ -29,8 +29,9 @@ class Workload:
         cleanup.callback(os.close, self.memory)
 
     def holders(self, seconds=30):
-        started = time.monotonic()
-        found = find_holders(self.memory, self.interpreter, self.blocks, seconds)
+        """Goes round find_holders' last guard, so that a bug is not mistaken for no holder."""
+        started, found = time.monotonic(), {}
+        search_into(found, self.memory, self.interpreter, self.blocks, started + seconds)
         self.took = time.monotonic() - started
         return {self.names[number]: holder for number, holder in found.items()}
 

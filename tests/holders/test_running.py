@@ -45,6 +45,7 @@ ready.wait()
 tell()
 while True:
     steady.append(Block())
+    if len(steady) > 400: del steady[200:]
     step(100, steady)
 """
 

@@ -32,8 +32,20 @@ def find_holders(
 
     `memory` is an open /proc/PID/mem. `blocks` has each site's live (address, size), oldest first.
     """
-    deadline = time.monotonic() + seconds
     found: dict[int, str] = {}
+    # A holder is an extra: nothing that the workload's memory contains may cost the audit its report.
+    with suppress(Exception):
+        search_into(found, memory, interpreter, blocks, time.monotonic() + seconds)
+    return found
+
+
+def search_into(
+    found: dict[int, str],
+    memory: int,
+    interpreter: Interpreter,
+    blocks: Mapping[int, Sequence[tuple[int, int]]],
+    deadline: float,
+) -> None:
     layout = LAYOUTS.get(interpreter.version)
     if layout and any(map(len, blocks.values())):
         with suppress(Torn, OutOfTime):
@@ -42,4 +54,3 @@ def find_holders(
             if reader.word(interpreter.type_type + OBJECT_TYPE) == interpreter.type_type:
                 heap = Heap(reader, layout, interpreter.type_type)
                 Search(heap, interpreter.state, Sites(blocks), found).run()
-    return found

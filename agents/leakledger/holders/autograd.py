@@ -1,29 +1,40 @@
 """The blocks that an autograd graph keeps for its backward pass."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 from leakledger.holders.arrays import Arrays
 from leakledger.holders.cpp import NODES, Role
 from leakledger.holders.kinds import Form
 from leakledger.holders.links import Links
-from leakledger.holders.memory import Torn, is_pointer
+from leakledger.holders.memory import Torn
 from leakledger.holders.sampling import spread
 from leakledger.holders.steps import SILENT
 
-_HEAD_WORDS, _UNKNOWN_SIZE, _FEWEST_BRANCHES, _MOST_CONTEXT = 18, 1024, 4, 64
+_HEAD_WORDS, _UNKNOWN_SIZE, _FEWEST_BRANCHES, _MOST_CONTEXT, _READ_WHOLE = 18, 1024, 4, 64, 16
+
+
+@dataclass
+class _Habits:
+    """Where the nodes of one class keep tensors."""
+
+    nodes: int = 0
+    fields: set[int] = field(default_factory=set)
+    irregular: bool = False
 
 
 class Graphs:
-    """Looks into about `effort` nodes for each question, and counts up to eight times as many."""
+    """Looks into about `effort` nodes for each question, and counts up to four times as many."""
 
     def __init__(self, arrays: Arrays, effort: int) -> None:
         self._arrays = arrays
         self._cpp = arrays.cpp
         self._memory = arrays.heap.memory
         self._effort = effort
-        self._saved_by: dict[int, list[int]] = {}
+        self._habits: defaultdict[int, _Habits] = defaultdict(_Habits)
 
     def blocks(self, tops: Sequence[int], weight: float) -> Iterator[tuple[int, float]]:
         """A sample of the blocks under these `grad_fn`s, each with the number that it stands for."""
@@ -50,7 +61,7 @@ class Graphs:
         terms: list[int] = []
         sums += tops
         tables = {self._cpp.table(top) for top in tops}
-        for node in islice(sums, 16 * self._effort):
+        for node in islice(sums, 8 * self._effort):
             for following, table in self._next(node):
                 if following not in seen:
                     seen.add(following)
@@ -59,7 +70,7 @@ class Graphs:
 
     def _under(self, top: int, seen: set[int]) -> list[int]:
         nodes = [top]
-        for node in islice(nodes, 8 * self._effort):
+        for node in islice(nodes, 4 * self._effort):
             for following, _ in self._next(node):
                 if following not in seen:
                     seen.add(following)
@@ -73,24 +84,37 @@ class Graphs:
         return [(word, table) for word, table in tables if self._cpp.role_of_table(table) in NODES]
 
     def _saved(self, node: int) -> list[int]:
-        if node not in self._saved_by:
-            # make_shared puts two words before the object.
-            size = self._memory.allocation_size(node)
-            size = size or (self._memory.allocation_size(node - 16) or _UNKNOWN_SIZE) - 16
-            words = self._memory.some_words(node, size // 8)[1:]
-            words = list(takewhile(lambda word: not self._cpp.known_table(word), words))
-            blocks = self._tensors_among(words)
-            if self._cpp.role(node) is Role.PYTHON_NODE:
-                with suppress(Torn):
-                    blocks += self._in_context(words)
-            self._saved_by[node] = blocks
-        return self._saved_by[node]
+        """Most nodes are read only where others of their class had a tensor."""
+        table = self._cpp.table(node)
+        habits = self._habits[table]
+        habits.nodes += 1
+        if habits.nodes > _READ_WHOLE and habits.nodes % _READ_WHOLE and not habits.irregular:
+            words = self._memory.some_words(node, max(habits.fields, default=-1) + 1)
+            return self._blocks_of(words[index] for index in habits.fields if index < len(words))
+        words = self._body(node)
+        fields = [index for index, word in enumerate(words) if word and self._cpp.role(word) is Role.TENSOR]
+        habits.fields.update(fields)
+        others = self._in_vectors(words)
+        if self._cpp.role_of_table(table) is Role.PYTHON_NODE:
+            habits.irregular = True
+            with suppress(Torn):
+                others += self._in_context(words)
+        habits.irregular |= bool(others)
+        return self._blocks_of(words[index] for index in fields) + others
 
-    def _tensors_among(self, words: Sequence[int]) -> list[int]:
-        pointers = set(filter(is_pointer, words))
-        for vector in self._cpp.vectors(words, full=True):
-            pointers.update(filter(is_pointer, vector))
-        tensors = (pointer for pointer in pointers if self._cpp.role(pointer) is Role.TENSOR)
+    def _body(self, node: int) -> Sequence[int]:
+        """Up to the end of the node's allocation or, under another allocator, to the next known object."""
+        size = self._memory.allocation_size(node)
+        # make_shared puts two words before the object.
+        size = size or (self._memory.allocation_size(node - 16) or _UNKNOWN_SIZE) - 16
+        words = self._memory.some_words(node, size // 8)
+        return [*words[:1], *takewhile(lambda word: not self._cpp.known_table(word), words[1:])]
+
+    def _in_vectors(self, words: Sequence[int]) -> list[int]:
+        return self._blocks_of(word for vector in self._cpp.vectors(words, full=True) for word in vector)
+
+    def _blocks_of(self, words: Iterable[int]) -> list[int]:
+        tensors = (word for word in set(words) if self._cpp.role(word) is Role.TENSOR)
         return [block for tensor in tensors for block in self._arrays.among(self._cpp.data(tensor))]
 
     def _in_context(self, words: Sequence[int]) -> list[int]:
@@ -100,7 +124,7 @@ class Graphs:
         found = [(word, kind) for word, kind in kinds if kind and kind.is_a("torch._C._FunctionBase")][:1]
         blocks = []
         for context, kind in found:
-            blocks += self._tensors_among(self._memory.words(context, min(kind.size, _UNKNOWN_SIZE) // 8))
+            blocks += self._in_vectors(self._memory.words(context, min(kind.size, _UNKNOWN_SIZE) // 8))
         links = Links(heap, _MOST_CONTEXT)
         for address, kind in islice(found, _MOST_CONTEXT):
             if kind.form is Form.TENSOR:

@@ -109,7 +109,11 @@ def write(heap: Heap, roots: Roots, chains: Sequence[Chain]) -> str:
             keys = {heap.text(other[index].detail) for other in steps} if step.how is How.VALUE else set()
             clauses[-1][0] += suffix(heap, step, keys.pop() if len(keys) == 1 < len(chains) else "")
     line = "".join(path + scope for path, scope in reversed(clauses)).removesuffix(", from ")
-    return one_line(_TORCH_CHILD.sub(r".\1", line).replace("....", "..."))
+    return one_line(_TORCH_CHILD.sub(_as_torch_writes, line).replace("....", "..."))
+
+
+def _as_torch_writes(child: re.Match[str]) -> str:
+    return f"[{child[1]}]" if child[1].isdigit() else f".{child[1]}"
 
 
 def _written_steps(chain: Chain) -> list[Step]:

@@ -37,15 +37,15 @@ class Search:
         stages: list[Callable[[], None]] = [
             partial(self._from_roots, Reach(breadth=32, objects=3_000)),
             partial(self._in_cycles, objects=1_000),
-            partial(self._in_graphs, nodes=1_000),
+            partial(self._in_graphs, nodes=3_000),
             partial(self._from_roots, Reach(breadth=256, objects=40_000)),
             partial(self._in_cycles, objects=10_000),
-            partial(self._in_graphs, nodes=8_000),
+            partial(self._in_graphs, nodes=15_000),
             partial(self._from_roots, Reach(breadth=32, objects=200_000, libraries=True)),
-            partial(self._in_graphs, nodes=1_000),
+            partial(self._in_graphs, nodes=3_000),
             partial(self._from_roots, Reach(breadth=8192, objects=200_000)),
             partial(self._in_cycles, objects=50_000),
-            partial(self._in_graphs, nodes=40_000),
+            partial(self._in_graphs, nodes=60_000),
         ]
         memory = self._heap.memory
         deadline = memory.deadline

@@ -42,6 +42,7 @@ class Walk:
         self._seen: set[int] = set()
         self._kinds: set[Kind] = set()
         self._room = reach.objects
+        self._room_for_code = reach.objects // 4 if reach.libraries else 0
 
     def run(self) -> Iterator[None]:
         """Pauses after each length of chain, for the caller to see whether it has enough."""
@@ -91,8 +92,10 @@ class Walk:
             if address in self._seen:
                 return
             if not self._is_users(address, kind):
-                if not self._libraries:
+                self._leaves.add(address)  # so that it is offered once, however many modules import it
+                if self._room_for_code <= 0:
                     return
+                self._room_for_code -= 1
                 cost += _LIBRARY_CODE
         self._room -= 1
         above, draw, shape = (parent.weight, parent.draw, parent.shape) if parent else (1.0, 0, ())

@@ -17,8 +17,8 @@ def noted(site, tensor):
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.inner = torch.nn.Linear(16, 16)
-        self.inner.outputs = []
+        self.inner = torch.nn.Sequential(torch.nn.Linear(16, 16))
+        self.inner[0].outputs = []
 
     def forward(self, site):
         return noted(site, self.inner(torch.randn(4, 16, device=device)).tanh()).square().mean()
@@ -48,12 +48,12 @@ for _ in range(300):
     addresses.append(x.data_ptr())
     views.append(noted("tensors.views[...]", torch.ones(64, device=device))[32:])
     storages.append(noted("tensors.storages[...]", torch.ones(64, device=device)).untyped_storage())
-    model.inner.outputs.append(noted("tensors.model.inner.outputs[...]", torch.ones(64, device=device)))
+    model.inner[0].outputs.append(noted("tensors.model.inner[0].outputs[...]", torch.ones(64, device=device)))
     leaves.append(torch.ones(64, device=device, requires_grad=True))
     leaves[-1].grad = noted("tensors.leaves[...]", torch.ones(64, device=device))
     losses.append(model("tensors.losses[...]" + GRAPH))
     average = 0.9 * average + 0.1 * model("tensors.average" + GRAPH)
-    custom = custom + Custom.apply(model.inner.bias)
+    custom = custom + Custom.apply(model.inner[0].bias)
     hidden = noted("tensors.hidden" + GRAPH, model.inner(hidden).tanh())
     Step(loss=model("a reference cycle that only the garbage collector frees: Step.me"))
     loss = model("tensors.total" + GRAPH)
