@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 from support.tools import missing
@@ -15,4 +16,8 @@ def need_python(version):
         python = Path(folder, version, "bin", "python").absolute()
         if python.exists():
             return str(python)
-    return shutil.which(f"python{version}") or missing(f"Python {version} (see .ci/pythons)")
+    found = shutil.which(f"python{version}")
+    # pyenv puts a shim on PATH for versions that it then refuses to run.
+    if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
+        return found
+    return missing(f"Python {version} (see .ci/pythons)")
