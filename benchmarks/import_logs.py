@@ -1,4 +1,4 @@
-"""Times `leakledger import` on generated valgrind logs whose stacks are 12 frames deep."""
+"""Times `leakledger import` on generated logs whose stacks are 12 frames deep."""
 
 import os
 import random
@@ -36,6 +36,31 @@ def xml(pid: int, stacks: list[Stack]) -> Iterator[str]:
     yield "</valgrindoutput>\n"
 
 
+def stamped(pid: int, stacks: list[Stack]) -> Iterator[str]:
+    for number, line in enumerate(text(pid, stacks)):
+        yield f"2025-01-02T03:04:05.{number:07}Z {line}"
+
+
+def lsan(pid: int, stacks: list[Stack]) -> Iterator[str]:
+    yield f"=={pid}==ERROR: LeakSanitizer: detected memory leaks\n\n"
+    for stack in stacks:
+        yield "Direct leak of 16 byte(s) in 1 object(s) allocated from:\n"
+        for depth, f in enumerate(stack):
+            yield f"    #{depth} 0x{f + 0x400000:x} in solver::step_{f}(int, char const*) step.cpp:{f}\n"
+        yield "\n"
+    yield f"SUMMARY: LeakSanitizer: {16 * len(stacks)} byte(s) leaked in {len(stacks)} allocation(s).\n"
+
+
+def compute(_: int, stacks: list[Stack]) -> Iterator[str]:
+    yield "========= COMPUTE-SANITIZER\n"
+    for stack in stacks:
+        yield "========= Leaked 16 bytes at 0x7f0000000000\n"
+        for f in stack:
+            yield f"=========     Host Frame: solver::step_{f}(int) in step.cu:{f} [0x{f:x}] in solver\n"
+        yield "========= \n"
+    yield f"========= ERROR SUMMARY: {len(stacks)} errors\n"
+
+
 def measure(writer: Writer, megabytes: int, distinct: int) -> None:
     generator = random.Random(0)
     stacks = [generator.sample(range(1, 5000), 12) for _ in range(distinct)]
@@ -50,7 +75,7 @@ def measure(writer: Writer, megabytes: int, distinct: int) -> None:
             sys.exit("the import failed")
         size, seconds = log.tell() / 1e6, usage.ru_utime + usage.ru_stime
     print(
-        f"{writer.__name__:4} {size:4.0f} MB, {distinct:6,} stacks: "
+        f"{writer.__name__:7} {size:4.0f} MB, {distinct:6,} stacks: "
         f"{size / seconds:4.1f} MB per CPU second, peak {usage.ru_maxrss // 1024} MiB"
     )
 
@@ -58,4 +83,7 @@ def measure(writer: Writer, megabytes: int, distinct: int) -> None:
 if __name__ == "__main__":
     measure(text, 100, 200)
     measure(xml, 100, 200)
+    measure(stamped, 100, 200)
     measure(text, 20, 25_000)
+    measure(lsan, 50, 200)
+    measure(compute, 50, 200)

@@ -158,7 +158,9 @@ def _call_in_progress(placed: Sequence[Placed]) -> str | None:
     public = [
         each
         for each in inside
-        if _C_NAME.fullmatch(each.name or "") and each.owner.role not in ("allocator", "interpreter")
+        if _C_NAME.fullmatch(each.name or "")
+        and each.owner.role not in ("allocator", "interpreter")
+        and not (each.frame.file or "").endswith(".py")
     ]
     of_api = [each for each in public if each.owner.role == "api"]
     chosen = of_api or (public if len(inside) < len(placed) else [])
@@ -253,6 +255,8 @@ def _entry(outside: Sequence[Placed]) -> Placed | None:
 
 def _create_frame(placed: Sequence[Placed], space: Space) -> int | None:
     """The outermost create call beneath the program's own source lines."""
+    if not any(each.pair for each in placed):
+        return None
     found = None
     for index, each in enumerate(placed):
         if each.pair and each.pair.gives(space):
@@ -312,7 +316,7 @@ def _asked_for(
         party: Party = "runtime" if whole and space == "host" else "unknown"
         return _Ruling(NOBODY.name, party, explain.no_caller(bool(placed), party), call, placed)
     owner, caller = _asker(outside, space)
-    entry = _entry(outside)
+    entry = None if owner.party == "application" else _entry(outside)
     if owner.name == NOBODY.name:
         explanation = explain.nameless(owner, caller)
     elif owner.party == "application":

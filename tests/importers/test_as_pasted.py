@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from leakledger.errors import UserError
 from leakledger.importers import source
-from support.logs import TEXT, TOTALS, XML, report_of, results, totals
+from support.logs import SAMPLES, TEXT, TOTALS, XML, report_of, results, totals
 
 
 def each_line(template):
@@ -58,9 +58,10 @@ TEXT_CHANGES = {
 }
 
 
-@pytest.mark.parametrize("log", [TEXT, XML], ids=["text", "xml"])
+@pytest.mark.parametrize("name", SAMPLES)
 @pytest.mark.parametrize("change", CHANGES)
-def test_either_format(log, change):
+def test_every_format(name, change):
+    log = SAMPLES[name]
     assert results(report_of(CHANGES[change](log))) == results(report_of(log))
 
 
@@ -70,6 +71,50 @@ def test_text(change):
     assert changed.complete
     assert changed.findings == clean.findings
     assert [fault.fingerprint for fault in changed.faults] == [fault.fingerprint for fault in clean.faults]
+
+
+OTHER_TEXTS = [name for name in SAMPLES if name.endswith(".log") and name != "lossy.log"]
+
+
+def gist(log):
+    """Free text has no grammar to mend it by, so a wrapped line of it is quoted only in part."""
+    found = results(report_of(log))
+    return found | {"faults": [f | {"consequences": len(f["consequences"])} for f in found["faults"]]}
+
+
+@pytest.mark.parametrize("name", OTHER_TEXTS)
+@pytest.mark.parametrize("change", ["no indentation", "one paragraph", "terminal", "mail archive"])
+def test_the_other_tools_text(name, change):
+    assert gist(TEXT_CHANGES[change](SAMPLES[name])) == gist(SAMPLES[name])
+
+
+@pytest.mark.parametrize("name", ["asan.log", "lsan.log", "gdb.log", "compute-sanitizer.log", "torch.log"])
+def test_with_the_programs_output_between_the_lines(name):
+    log = SAMPLES[name]
+    assert results(report_of(TEXT_CHANGES["program output"](log))) == results(report_of(log))
+
+
+@given(st.sampled_from(OTHER_TEXTS), st.integers(60, 100), st.sampled_from(["", "> ", ">> "]))
+def test_the_other_tools_text_wrapped_at_any_width(name, width, quote):
+    assert gist(wrapped(SAMPLES[name], width, quote)) == gist(SAMPLES[name])
+
+
+@pytest.mark.parametrize("name", ["asan.log", "lsan.log", "gdb.log", "compute-sanitizer.log", "torch.log"])
+@pytest.mark.parametrize("tag", ["[1,{}]<stderr>:", "[rank{}]: ", "{}: "])
+def test_interleaved_ranks_add_up(name, tag):
+    log = SAMPLES[name]
+    mixed = report_of("".join(f"{tag.format(rank)}{line}\n" for line in log.splitlines() for rank in (0, 1)))
+    one = report_of(log)
+    assert mixed.gaps == one.gaps
+    assert [(f.site, f.bytes) for f in mixed.findings] == [(f.site, 2 * f.bytes) for f in one.findings]
+    assert [(f.stack, f.count) for f in mixed.faults] == [(f.stack, 2 * f.count) for f in one.faults]
+
+
+@given(st.permutations(["lossy.log", "lsan.log", "compute-sanitizer.log", "gdb.log", "torch.log"]))
+def test_one_log_may_hold_several_tools_output(names):
+    whole, parts = report_of("".join(SAMPLES[name] for name in names)), [report_of(SAMPLES[n]) for n in names]
+    assert set(whole.findings) == {finding for part in parts for finding in part.findings}
+    assert set(whole.faults) == {fault for part in parts for fault in part.faults}
 
 
 @pytest.mark.parametrize("mark", ["", "==PID=="])
@@ -83,9 +128,10 @@ def test_wrapped_at_any_width(width, quote):
     assert results(report_of(wrapped(log, width, quote))) == results(report_of(log))
 
 
-@pytest.mark.parametrize("log", [wrapped(TEXT, 66), XML], ids=["text", "xml"])
+@pytest.mark.parametrize("name", SAMPLES)
 @pytest.mark.parametrize("piece", [150, 333, 1000])
-def test_the_size_of_the_pieces_changes_nothing(log, piece, monkeypatch):
+def test_the_size_of_the_pieces_changes_nothing(name, piece, monkeypatch):
+    log = SAMPLES[name] if name.endswith(".xml") else wrapped(SAMPLES[name], 66)
     whole = results(report_of(log))
     monkeypatch.setattr(source, "PIECE", piece)
     assert results(report_of(log)) == whole
@@ -99,6 +145,17 @@ def test_a_log_cut_anywhere_has_a_gap_or_the_whole_result(log, share):
     assert all(found.get(kind, (0, 0))[0] <= TOTALS[kind][0] for kind in TOTALS)
 
 
+@given(st.sampled_from(sorted(SAMPLES)), st.floats(0, 1), st.booleans())
+def test_no_part_of_a_log_passes_for_the_whole_with_less(name, share, keep_start):
+    log, whole = SAMPLES[name], report_of(SAMPLES[name])
+    cut = int(len(log) * share)
+    try:
+        part = report_of(log[:cut] if keep_start else log[log.find("\n", cut) + 1 :])
+    except UserError:
+        return
+    assert not part.complete or (part.totals, len(part.faults)) == (whole.totals, len(whole.faults))
+
+
 def test_a_cut_gzip_file_keeps_what_came_before():
     report = report_of(gzip.compress(TEXT.encode())[:-12])
     assert totals(report) == TOTALS
@@ -108,7 +165,7 @@ def test_a_cut_gzip_file_keeps_what_came_before():
 EDITS = st.tuples(st.floats(0, 1), st.integers(0, 40), st.binary(max_size=8) | st.just(b"9" * 40))
 
 
-@given(st.sampled_from([TEXT, XML]), st.lists(EDITS, max_size=12))
+@given(st.sampled_from(list(SAMPLES.values())), st.lists(EDITS, max_size=12))
 def test_any_damage_gives_a_report_or_a_refusal(log, edits):
     content = log.encode()
     for where, removed, added in edits:

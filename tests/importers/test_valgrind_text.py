@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from support.logs import TEXT, TOTALS, report_of, totals
+from support.logs import TEXT, TOTALS, XML, report_of, totals
 
 BANNER = "Memcheck, a memory error detector\nCommand: ./app\n\n"
 FREED = "HEAP SUMMARY:\nAll heap blocks were freed -- no leaks are possible\n"
@@ -163,3 +163,17 @@ def test_a_log_in_which_something_went_unchecked_is_not_clean(content, gap):
 def test_secrets_in_the_command_are_masked():
     report = report_of(log(BANNER.replace("./app", r"./my\ app --password hunter2") + FREED))
     assert report.run.command == report.processes[0].command == ("./my app", "--password", "***")
+
+
+def test_a_fault_has_the_stacks_of_the_allocation_and_the_first_free():
+    for recorded in (TEXT, XML):
+        (fault,) = report_of(recorded).faults
+        lines = {related.role: related.stack[0].line for related in fault.related}
+        assert lines["allocated"] < lines["first freed"] < fault.stack[0].line
+        assert f"size {fault.bytes} " in fault.message
+
+
+def test_the_origin_of_an_uninitialised_value():
+    origin = " Uninitialised value was created by a heap allocation\n" + IN_MAIN.replace("main", "make")
+    (fault,) = report_of(log(f"{BANNER}Use of uninitialised value of size 8\n{IN_MAIN}{origin}")).faults
+    assert [(related.role, related.stack[0].function) for related in fault.related] == [("created", "make")]

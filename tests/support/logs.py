@@ -1,4 +1,4 @@
-"""Logs that valgrind 3.19 wrote for tests/importers/programs/lossy.c, and reports made from any log."""
+"""The sample logs, and reports made from any log. `TEXT`, `XML` and `TOTALS` are valgrind's."""
 
 import tempfile
 from pathlib import Path
@@ -12,6 +12,7 @@ from support.tools import ROOT
 LOGS = ROOT / "tests" / "importers" / "logs"
 TEXT = (LOGS / "lossy.log").read_text()
 XML = (LOGS / "lossy.xml").read_text()
+SAMPLES = {path.name: path.read_text() for path in sorted(LOGS.iterdir()) if path.suffix != ".md"}
 TOTALS = {"definite": (148, 2), "indirect": (96, 2), "possible": (200, 1), "reachable": (300, 1)}
 
 
@@ -22,10 +23,19 @@ def report_of(content):
         return RunState(*imported_run([Path(file.name)], {}, load_rules(), load_suppressions([]))).report()
 
 
-def totals(report):
-    amounts = {kind: report.totals["host"].of(kind) for kind in KINDS}
+def totals(report, space="host"):
+    amounts = {kind: report.totals[space].of(kind) for kind in KINDS}
     return {kind: (amount.bytes, amount.blocks) for kind, amount in amounts.items() if amount.bytes}
 
 
 def results(report):
     return report.model_dump(exclude={"run"})
+
+
+def lines_of(stack):
+    return [(frame.function, frame.line) for frame in stack]
+
+
+def only_fault(content):
+    (fault,) = report_of(content).faults
+    return fault

@@ -1,8 +1,18 @@
-"""Leaves out what a program printed about a fault that a checker in the same log explains better."""
+"""Leaves out a mention of a fault that the same log explains better elsewhere."""
 
+import re
 from collections.abc import Sequence
 
+from leakledger.importers.messages import ENDED_BY
 from leakledger.importers.observed import Error, Process
+
+
+def without_retellings(errors: Sequence[Error]) -> list[Error]:
+    """People show that a program dies, and then run it again under gdb."""
+    traced = [error.message for error in errors if error.trace.frames and error.space == "host"]
+    signals = (signal for message in traced for signal in re.findall(r"\bSIG[A-Z]+", message))
+    retold = {*traced, *(ENDED_BY + signal for signal in signals)}
+    return [error for error in errors if error.trace.frames or error.message not in retold]
 
 
 def beyond_the_checkers(overheard: Sequence[Error], processes: Sequence[Process]) -> list[Error]:

@@ -55,10 +55,10 @@ def kind_of(error: GpuError | None, call: str | None, text: str) -> FaultKind:
 
 
 def kernel_unknown(call: str | None) -> Account:
-    seen = f"{call} is only the first call seen to fail" if call else "it is reported later"
+    seen = f"{call} is only the first call seen to fail" if call else "the report comes some time after"
     return Account(
         UNATTRIBUTED,
         "unknown",
-        f"Work queued on the GPU faulted and {seen}, so whose kernel did it is unknown; run with "
+        f"Work on the GPU faulted, and {seen}, so whose kernel did it is unknown; run with "
         "CUDA_LAUNCH_BLOCKING=1 or AMD_SERIALIZE_KERNEL=3 to make the launch itself fail.",
     )

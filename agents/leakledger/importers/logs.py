@@ -19,7 +19,7 @@ class Log(NamedTuple):
 
 
 @cache
-def _formats() -> dict[str, type[Reader]]:
+def readers_by_name() -> dict[str, type[Reader]]:
     names = sorted(module.name for module in pkgutil.iter_modules(formats.__path__))
     modules = [importlib.import_module(f"{formats.__name__}.{name}") for name in names]
     return {module.NAME: module.Reader for module in modules}
@@ -30,7 +30,7 @@ def read_log(path: Path) -> Log:
     source = Source(path)
     readers: dict[str, Reader] = {}
     for text in source.pieces():
-        for name, reader in _formats().items():
+        for name, reader in readers_by_name().items():
             if name not in readers and reader.notices(text):
                 readers[name] = reader()
             if name in readers:
@@ -54,4 +54,4 @@ def _refusal(source: Source) -> str:
         return f"{source.name} is empty; check that the tool wrote its log there"
     if source.damaged:
         return f"{source.name} is a damaged compressed file, with no log before the damage; copy it again"
-    return f"{source.name} is no known log; import reads {', '.join(_formats())}"
+    return f"{source.name} is no known log; import reads {', '.join(readers_by_name())}"

@@ -41,11 +41,16 @@ SIGNALS = {
     "Bus error": "SIGBUS",
     "Illegal instruction": "SIGILL",
     "Floating point exception": "SIGFPE",
+    "Arithmetic exception": "SIGFPE",
 }
+ENDED_BY = "The process was ended by "
+
 _SIGNAL = f"({'|'.join(SIGNALS)})"
+_CONTEXT = 300
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _SIZE = re.compile(
-    r"(?:allocat(?:e|ing)|size:) ?(?:\S{1,12} \((?=\d+ bytes))?(\d[\d,]{0,24}(?:\.\d{1,9})?) ?(?:([KMGT])i?B|bytes|$| )"
+    r"(?:allocat(?:e|ing)|size:) ?(?:\S{1,12} \((?=\d+ bytes))?"
+    r"(\d[\d,]{0,24}(?:\.\d{1,9})?) ?(?:([KMGT])i?B|bytes|$| )"
 )
 _CALL = re.compile(r"\b(?:hip|cuda|cu)(?!Error|Success|GetError|Check|Assert|Safe)[A-Z][a-z]\w{1,60}")
 _OF_A_GPU = re.compile(r"\b(?:hip|HIP)|[Cc]uda|CUDA|GPU")
@@ -77,8 +82,9 @@ def _size(text: str) -> int | None:
 
 
 def _through(found: re.Match[str], line: str) -> str:
-    """The whole line, and as much of the next as the match takes."""
-    return found.string[: max(found.end(), len(line))]
+    """The line around the match, and as much of the next as the match takes."""
+    end = max(found.end(), min(len(line), found.end() + _CONTEXT))
+    return found.string[max(found.start() - _CONTEXT, 0) : end]
 
 
 def _last_words(kind: FaultKind) -> "_Read":
@@ -93,10 +99,8 @@ def _terminate(found: re.Match[str], line: str) -> Message | None:
 
 
 def _obituary(found: re.Match[str], _: str) -> Message:
-    name = next(filter(None, found.groups()))
-    return Message(
-        "crash", f"The process was ended by {SIGNALS[name]}", role="obituary", signal=SIGNALS[name]
-    )
+    signal = SIGNALS[next(filter(None, found.groups()))]
+    return Message("crash", ENDED_BY + signal, role="obituary", signal=signal)
 
 
 def _rocr_free(found: re.Match[str], _: str) -> Message:
@@ -127,7 +131,8 @@ def _failed_call(found: re.Match[str], line: str) -> Message | None:
 
 
 def _library_error(found: re.Match[str], line: str) -> Message:
-    text = _through(found, line)[found.start() if found[0].startswith("rocBLAS") else 0 :]
+    text = _through(found, line)
+    text = text[text.index(found[0]) :] if found[0].startswith("rocBLAS") else text
     short = re.search(r"ALLOC_FAILED|memory_error|ALLOCATION_FAILURE|OUT_OF_(?:HOST|RESOURCES:)", text)
     return Message("out-of-memory" if short else "other", text, "device")
 
@@ -142,8 +147,9 @@ _READERS: list[tuple[str, _Read]] = [
     (r"realloc\(\): invalid pointer|Attempt to free invalid pointer(?: 0x\w+)?", _last_words("invalid-free")),
     (
         r"\b(?:\w{0,20}(?:alloc|_consolidate|_shutdown)|free)\(\): (?:invalid|unaligned|corrupted|too many|"
-        rf"memory corruption|mismatching|\w+ double linked list corrupted){_WORDS}|corrupted double-linked list"
-        r"|corrupted size vs\. prev_size(?: while consolidating| in fastbins)?|Fatal glibc error: malloc.{0,200}",
+        rf"memory corruption|mismatching|\w+ double linked list corrupted){_WORDS}"
+        r"|corrupted (?:double-linked list|size vs\. prev_size(?: while consolidating| in fastbins)?)"
+        r"|terminate called (?:without an active exception|recursively)|Fatal glibc error: malloc.{0,200}",
         _last_words("crash"),
     ),
     (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*", _last_words("invalid-access")),
@@ -152,7 +158,8 @@ _READERS: list[tuple[str, _Read]] = [
     (
         r"(?:Memory access fault|HW Exception) by GPU node-\d+(?: \(Agent handle: \w+\))?"
         r"(?: on address [\w()]+\.)?(?: Reason: [\w -]+\.| reason :GPU Hang)?"
-        r"|HSA_STATUS_ERROR_(?:MEMORY_APERTURE_VIOLATION|MEMORY_FAULT|ILLEGAL_INSTRUCTION|EXCEPTION): [\w ]*\.?",
+        r"|HSA_STATUS_ERROR_(?:MEMORY_APERTURE_VIOLATION|MEMORY_FAULT|ILLEGAL_INSTRUCTION|EXCEPTION)"
+        r": [\w ]*\.?",
         _device_fault("report"),
     ),
     (r"(?<=\] )Assertion `.{1,400}?` failed", _device_fault("report")),
@@ -173,21 +180,25 @@ _READERS: list[tuple[str, _Read]] = [
     ),
     (
         r"OOM when allocating tensor(?: with shape ?\[[\d,]*\])?|(?:CUDA|HIP) out of memory"
-        r"|(?:RESOURCE_EXHAUSTED: Out|\(GPU\w*\) ran out) of memory (?:while )?trying to allocate [\d.]+ ?\w*",
+        r"|(?:RESOURCE_EXHAUSTED: Out|\(GPU\w*\) ran out) of memory "
+        r"(?:while )?trying to allocate [\d.]+ ?\w*",
         _no_memory("device"),
     ),
     (r"Out of memory: Killed process \d+ \([^()]*\)|Detected \d+ oom[-_]kill event", _no_memory("host")),
     (
         # Source code and hints quote these names too.
-        rf"(?<![=!]= )(?<!case )(?<!`){gpu_errors.NAME}|(?:{_PLAIN_ERRORS})(?: was encountered)?"
-        rf"|(?P<vague>{'|'.join(error.text for error in gpu_errors.ERRORS)}|invalid (?:argument|device pointer))"
+        rf"(?<![=!]= )(?<!case )(?<!`){gpu_errors.NAME}"
+        rf"|(?:{_PLAIN_ERRORS})(?: was encountered)?"
+        rf"|(?P<vague>{'|'.join(error.text for error in gpu_errors.ERRORS)}"
+        r"|invalid (?:argument|device pointer))"
         r"|\b(?:CUDA|HIP|[Cc]uda|hip)\w{0,30}(?:\(\))? (?:[Ee]rror|fail(?:ed|ure)|returned)"
         r"(?: with)?(?: error)?(?: code)?[ :=(]{1,3}(?P<code>7[01]\d)\b",
         _failed_call,
     ),
     (
         r"rocBLAS error|\brocblas_status_(?:memory|internal)_error|\bHSA_STATUS_ERROR_OUT_OF_RESOURCES:"
-        r"|(?<![=!]= )(?<!case )\b(?:(?:CU|HIP)[A-Z]{3,6}_STATUS_(?:ALLOC_FAILED|EXECUTION_FAILED|MAPPING_ERROR)"
+        r"|(?<![=!]= )(?<!case )\b"
+        r"(?:(?:CU|HIP)[A-Z]{3,6}_STATUS_(?:ALLOC_FAILED|EXECUTION_FAILED|MAPPING_ERROR)"
         r"|CL_MEM_OBJECT_ALLOCATION_FAILURE|CL_OUT_OF_HOST_MEMORY)",
         _library_error,
     ),

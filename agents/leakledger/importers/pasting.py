@@ -13,7 +13,8 @@ _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#\d{1,7}|#[xX][\da-fA-F]{1,6
 _SHAPE_PARTS = re.compile(r"(\d+)|(\s+)|(.)")
 _DIGITS = re.compile(r"\d+")
 _DECORATION = re.compile(
-    r"(?:[\w.-]{1,64} +\| )?(?:[>\s]++|\d[\d:.TZ+-]{7,40}\s|\d{1,7}(?:: |\t)|\[[^\[\]]{1,64}\](?:<std\w+>)?:?){0,12}"
+    r"(?:[\w.-]{1,64} +\| )?"
+    r"(?:[>\s]++|<i>|\d[\d:.TZ+-]{7,40}\s|\d{1,7}(?:: |\t)|\[[^\[\]]{1,64}\](?:<std\w+>)?:?){0,12}"
 )
 _MAX_PREFIX = 200
 

@@ -24,9 +24,12 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _ARCHIVES = {b"PK\x03\x04": "a zip archive", b"\x28\xb5\x2f\xfd": "compressed with zstd"}
 
 # Web pages and CI services spell the escape character in several ways, or drop it.
-_COLOUR = re.compile(r"(?:\x1b|\^\[|\u241b|\ufffd)\[[\d;?]{0,32}[A-Za-z]|\[\d{1,2}(?:;\d{1,3}){0,8}m")
+_ESCAPES = ("\x1b", "^[", "\u241b", "\ufffd")
+_SEQUENCE = re.compile(rf"(?:{'|'.join(map(re.escape, _ESCAPES))})\[[\d;?]{{0,32}}[A-Za-z]")
+_COLOUR = re.compile(r"\[\d{1,2}(?:;\d{1,3}){0,8}m")
 # A log file that two processes opened has holes of NUL.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\ufeff]+")
+_CONTROLS = {code: None for code in range(128) if _UNSEEN.match(chr(code))}
 
 
 class _Hashed(io.RawIOBase):
@@ -107,5 +110,8 @@ class Source:
 def _plain(text: str) -> str:
     text = text.replace("\0", "")
     if "[" in text:
+        if any(escape in text for escape in _ESCAPES):
+            text = _SEQUENCE.sub("", text)
         text = _COLOUR.sub("", text)
-    return _UNSEEN.sub("", text).replace("\xa0", " ")
+    # For ASCII, a table is several times as fast as a pattern.
+    return text.translate(_CONTROLS) if text.isascii() else _UNSEEN.sub("", text).replace("\xa0", " ")

@@ -42,22 +42,23 @@ class Statements:
 
     def __init__(self, start: re.Pattern[str], cue: re.Pattern[str] | None = None) -> None:
         self._start, self._cue = start, cue
-        self._held: list[str] = []
+        self._lines: list[str] = []
+        self._marks: list[list[re.Match[str]] | None] = []
 
     def feed(self, text: str) -> Iterator[Statement]:
-        lines = pasting.without_html(text).removesuffix("\n").split("\n")
-        lines = self._held + self._unwrapped(lines)
-        count = max(len(lines) - _LOOKAHEAD, 0)
-        self._held = lines[count:]
-        return self._split(lines, count)
+        """The last lines are held back, until those after them show whether they go on."""
+        cue, find = self._cue, self._start.finditer
+        lines = self._unwrapped(pasting.without_html(text).removesuffix("\n").split("\n"))
+        self._lines += lines
+        self._marks += [list(find(line)) if not cue or cue.search(line) else None for line in lines]
+        return self._split(max(len(self._lines) - _LOOKAHEAD, 0))
 
     def finish(self) -> Iterator[Statement]:
-        lines, self._held = self._held, []
-        return self._split(lines, len(lines))
+        return self._split(len(self._lines))
 
-    def _split(self, lines: list[str], count: int) -> Iterator[Statement]:
-        cue, find = self._cue, self._start.finditer
-        marks = [list(find(line)) if not cue or cue.search(line) else None for line in lines]
+    def _split(self, count: int) -> Iterator[Statement]:
+        cue, lines, marks = self._cue, self._lines, self._marks
+        self._lines, self._marks = lines[count:], marks[count:]
         for index, (line, starts) in enumerate(zip(lines[:count], marks, strict=False)):
             if not starts:
                 if cue and starts is not None:
@@ -83,7 +84,8 @@ class Statements:
             for line, after in set(pairwise(lines))
             if len(line) > width - 8 and after.strip() and not self._start.search(after)
         )
-        if len({line for line in lines if len(line) == width}) < 2 or 3 * broken[width] <= 2 * broken.total():
+        # Mail leaves lines of every width near its limit.
+        if broken[width] < (1 if width == 80 else 3) or 4 * broken[width] <= 3 * broken.total():
             return lines
         joined = [[lines[0]]]
         for before, line in pairwise(lines):
@@ -95,7 +97,7 @@ class Statements:
 
 
 def _statement(prefix: str, text: str, rest: Sequence[str], kind: str | None) -> Statement:
-    return Statement(prefix, text[:MAX_STATEMENT].rstrip(), rest, kind)
+    return Statement(prefix, (text[:MAX_STATEMENT] if kind else text).rstrip(), rest, kind)
 
 
 def _rest(

@@ -1,6 +1,7 @@
 """Faults: crashes, bad frees and the like."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import get_args
 
 from leakledger.terminal import stacks
@@ -48,7 +49,7 @@ def _write_fault(page: Page, number: int, fault: Failure) -> None:
     size = f" of {size_of(fault.bytes)}" if fault.bytes and fault.kind in _SIZED else ""
     call = f" in {shortened(fault.call, _CALL_LENGTH)}" if fault.call else ""
     times = f", {fault.count:,} times" if fault.count > 1 else ""
-    where = f": {stacks.place(fault)}" if fault.stack else ""
+    where = f": {_place(fault)}" if fault.stack else ""
     page.line((f"{number:>3}. {fault.kind}{size}{call}{times}", "bold red"), (where, "bold"), _whose(fault))
     page.prose(_sentence(fault.message), indent=_INDENT)
     # The heading has said all there is to say of a lone line.
@@ -63,6 +64,14 @@ def _write_fault(page: Page, number: int, fault: Failure) -> None:
         page.line(("... --json has the rest.", "dim"), indent=_INDENT + 2)
     if fault.why:
         page.prose(f"Why: {shortened(fault.why, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5)
+
+
+def _place(fault: Failure) -> str:
+    """A source line further out is not the place of a fault inside a library."""
+    if fault.responsible != "application":
+        own = takewhile(lambda frame: frame.module == fault.stack[0].module, fault.stack)
+        fault = fault.model_copy(update={"stack": tuple(own)})
+    return stacks.place(fault)
 
 
 def _whose(fault: Failure) -> Part:

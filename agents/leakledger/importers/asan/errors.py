@@ -44,7 +44,9 @@ class Report:
             self.stack.append((None, Place(place[3], place[1], int(place[2]))))
 
     def error(self, traces: Traces) -> Error:
-        kind = next((kind for pattern, kind in _KINDS if re.search(pattern, self.headline)), "other")
+        kind: FaultKind = next(
+            (kind for pattern, kind in _KINDS if re.search(pattern, self.headline)), "other"
+        )
         sentences = (" ".join(text[:MAX_TEXT].split()) for text in (self.headline, *self.details))
         message = ". ".join(_REGISTERS.sub("", sentence) for sentence in sentences if sentence)
         region, request = _REGION.search(message), _REQUEST.search(message)

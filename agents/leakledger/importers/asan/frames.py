@@ -14,7 +14,7 @@ _MODULE = re.compile(
 )
 _SOURCE = re.compile(r"(?<!\S)([^\s:]++):(\d{1,9})(?::\d{1,9})?(?!\S)")
 _FILE = re.compile(r" ([^\s()<>]+\.(?:[cChS]|cc|cpp|cxx|cu|hip|hpp|inc|[fF]\d*|rs|o))$")
-_FOLDER_WITH_SPACE = re.compile(r" (?=\.{0,2}/)")
+_FOLDER_WITH_SPACE = re.compile(r" (?=\.{0,2}/[^()<>]{0,1024}+$)")
 # Clang links the sanitizer into the program, where its stand-ins go by the C library's names.
 _INTERCEPTED = re.compile(r"c?free|mem(?:cpy|move|set|cmp|chr)|strn?(?:cpy|cat|cmp|len)|str(?:r?chr|str)")
 

@@ -29,6 +29,7 @@ _KINDS: list[tuple[str, FaultKind]] = [
         "device-fault",
     ),
 ]
+_OTHERS = ("Program hit ", "Deadlock detected", "Barrier error", "Unused __", "Unused memory in")
 _SIZE = re.compile(rf"allocation (?:at 0x\w+ )?of size ({COUNT})")
 _LAST_ERROR = re.compile(r"cuda(?:Get|PeekAt)LastError")
 _LAUNCHERS = ("libcuda", "libcudart", "libsanitizer-public", "libsanitizer-collection")
@@ -51,7 +52,7 @@ class Record:
     def is_known(self) -> bool:
         """Test runners rule their headings with the same signs, but give them no stack."""
         stacked = self.kernel or self.host.frames or self.related
-        return bool(stacked or self.headline.startswith("Program hit ") or _kind(self.message) != "other")
+        return bool(stacked or self.headline.startswith(_OTHERS) or _kind(self.message) != "other")
 
     def error(self, traces: Traces) -> Error:
         message = self.message

@@ -16,6 +16,7 @@ MARK = "========="
 BANNERS = ("COMPUTE-SANITIZER", "CUDA-MEMCHECK")
 
 CUT_SHORT = "compute-sanitizer's log has no summary: it is cut short, or the tool ran with --quiet."
+START_MISSING = "The start of compute-sanitizer's log is missing, so errors and leak records may be too."
 NO_LEAK_CHECK = "compute-sanitizer looked for no leaks; run its memcheck with --leak-check full."
 DIED = "The program died under compute-sanitizer, so its leak check is missing or unfinished."
 NOTHING_CHECKED = "compute-sanitizer checked nothing: the program did not start, or made no call to CUDA."
@@ -30,6 +31,7 @@ _TROUBLES = [
     ),
     (re.compile(r"Error: (?:Could not (?:run|connect)|Couldn't)"), NOTHING_CHECKED),
     (re.compile(r"Internal (?:Sanitizer|Memcheck) (?:Error|Warning)|Error: Device not supported"), BROKE),
+    (re.compile(r"Warning: .{0,200}Results might be incorrect"), BROKE),
     (re.compile(r"No CUDA-MEMCHECK results found"), DIED),
 ]
 _LEAK_SUMMARY = re.compile(rf"LEAK SUMMARY: ({COUNT}) bytes? leaked in ({COUNT}) alloc")
@@ -61,6 +63,8 @@ class _Run:
         checked = session.leaks.summaries >= max(self.banners, 1)
         if not session.gaps.keys() & {DIED, NOTHING_CHECKED}:
             gaps += [CUT_SHORT] if not self.ended else [] if checked else [NO_LEAK_CHECK]
+        if self.summaries and not self.banners:
+            gaps.append(START_MISSING)
         if self.counted > session.records + session.leaks.unlisted()[1]:
             gaps.append(NOT_SHOWN)
         return session.process(gaps)

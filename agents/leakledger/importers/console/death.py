@@ -13,6 +13,7 @@ from leakledger_core.terms import FaultKind
 
 _FATAL = (*messages.SIGNALS.values(), "SIGSYS")
 _ABORT = re.compile(r"(?:__GI_)?abort")
+_WAITING = re.compile(r"futex|poll|wait|sleep|select|yield|syscall|ioctl|^_*(?:GI_+)?(?:libc_)?(?:read|recv)")
 
 
 @dataclass(slots=True)
@@ -59,7 +60,7 @@ class Death:
 
     def error(self, traces: Traces) -> Error | None:
         stack = self._best
-        if handled := HANDLER in stack:
+        if HANDLER in stack:
             stack = stack[len(stack) - stack[::-1].index(HANDLER) :]
         trace = traces.of_places([(None, place) for place in stack])
         kind: FaultKind = "crash"
@@ -68,13 +69,15 @@ class Death:
         elif (self.signal or "").startswith("CUDA_EXCEPTION"):
             return Error("device-fault", self.stop or "", trace, space="device", in_kernel=True)
         elif self.signal in _FATAL:
-            message = self.stop or f"The process was ended by {self.signal}"
+            message = self.stop or messages.ENDED_BY + (self.signal or "")
         elif not stack:
             return None
-        elif not self.signal and (handled or any(_ABORT.fullmatch(p.function or "") for p in stack)):
-            message = "The program was in a signal handler" if handled else "The program aborted"
+        elif self.signal or _WAITING.search(stack[0].function or ""):
+            kind, message = "other", self.stop or "A backtrace of a program that was waiting"
+        elif any(_ABORT.fullmatch(place.function or "") for place in stack):
+            message = "The program aborted"
         else:
-            kind, message = "other", self.stop or "A backtrace, with no word on why the program stopped"
+            message = "A backtrace that names no signal, taken to be of a crash"
         if self.after_device_fault and kind == "crash" and stack:
-            message = f"{message.rstrip('.')}, after the device fault"
+            message = f"{message.rstrip('.')}. This came after the device fault, which may be its cause."
         return Error(kind, message, trace)

@@ -23,7 +23,7 @@ def failure(text: str) -> tuple[Message, Place] | None:
     expression, code = found[3] or found[5], int(found[4] or found[6])
     call = called[1] if (called := _CALLED.search(expression)) else None
     error = gpu_errors.BY_CODE.get(code)
-    words = f"{call or expression} returned error {code}" + (f" ({error.names[0]})" if error else "")
+    words = f"{call or expression} returned error {code}" + (f", {error.names[0]}" if error else "")
     kind = gpu_errors.kind_of(error, call, words)
     account = gpu_errors.kernel_unknown(call) if kind == "device-fault" else None
     return Message(kind, words, "device", call=call, account=account), Place(None, found[1], int(found[2]))

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from leakledger.importers import messages
 from leakledger.importers.cascade import Cascade, Incident, Incidents
@@ -24,7 +25,7 @@ START = re.compile(
     rf"|(?P<gtest>{gtest.START})"
 )
 
-_SIGNAL = re.compile(r"(?:Thread ([\d.]+))?.*? (received|terminated with) signal (\w+)(?:, [\w /-]+)?\.?")
+_SIGNAL = re.compile(r"(?:Thread ([\d.]+))?.*? (received|terminated with) signal (\w+)(?:, ([\w /-]+))?\.?")
 _EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception)\w*(?::|$)")
 _SOURCE_LINE = re.compile(r"(?<![\w./+-])([\w./+-]++)(?<=[a-z])(?::| line |\()(\d{1,9})\b")
 _SOURCES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp")
@@ -32,6 +33,9 @@ _SOURCES = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hip", ".hpp")
 _TRACED_CALL = re.compile(r" us: .{0,80}?\b(hip[A-Z]\w{1,60} \( .{0,300}?\))")
 # The checkers quote the same messages, and their own readers make more of them.
 _CHECKERS = re.compile(r"(?<!=)={9} +\S|==\d+==|<(?:text|error|message|what|fn|func|arg|line)>")
+_VALUE = re.compile(r'= ?0x[0-9a-f]{1,16} "')
+# A log whose lines were run together is read in parts that end between words.
+_PART = re.compile(r".{1,2000}(?: |$)|.{2000}")
 _LAST_CALLS = 8
 _GTEST_LINES = 12
 
@@ -52,14 +56,18 @@ class Transcript:
         self._found = findings
         self._cascade = Cascade(findings.incidents)
         self._death: Death | None = None
+        self._frame = ""
         self._traceback: deque[Place] = deque(maxlen=MAX_DEPTH)
         self._calls: deque[str] = deque(maxlen=_LAST_CALLS)
 
     def feed(self, statement: Statement) -> None:
         text = statement.text
+        if statement.kind:
+            self._frame = ""
         match statement.kind:
             case "frame":
-                self._gdb_frame(statement.mended(frames.is_whole_gdb_frame, frames.GDB_TAIL))
+                self._frame = statement.mended(frames.is_whole_gdb_frame, frames.GDB_TAIL)
+                self._gdb_frame(self._frame)
             case "signal":
                 self._signal(statement)
             case "handler":
@@ -87,7 +95,8 @@ class Transcript:
                 if failure := gtest.failure(" ".join([text, *statement.rest[:_GTEST_LINES]])):
                     self._report(failure[0], [failure[1]])
                 self._text(text.partition("Failure")[2], statement._replace(rest=()))
-            case None:
+            # A frame's arguments, and its variables, may quote the message that the process died with.
+            case None if text.strip() not in self._frame and not _VALUE.search(text):
                 self._text(text, statement)
 
     def finish(self) -> None:
@@ -102,9 +111,14 @@ class Transcript:
     def _text(self, text: str, statement: Statement) -> None:
         if _CHECKERS.search(statement.prefix + text[:200]):
             return
-        if traced := _TRACED_CALL.search(text[: messages.MAX_LINE]):
+        parts = [*_PART.findall(text), " ".join(statement.rest[:4])]
+        for part, following in pairwise(parts):
+            self._line(part, following)
+
+    def _line(self, text: str, following: str) -> None:
+        if traced := _TRACED_CALL.search(text):
             self._calls.append(traced[1])
-        message = messages.recognise(text, " ".join(statement.rest[:4]))
+        message = messages.recognise(text, following)
         stack: list[Place] = []
         if _EXCEPTION.match(text):
             stack = list(self._traceback)
@@ -161,9 +175,10 @@ class Transcript:
         found = _SIGNAL.match(statement.mended(lambda text: re.search(r"signal \w+, [\w /-]+\.", text)))
         if not found:
             return
-        death = self._death
-        if not (death and death.stop and death.signal == found[3] and found[2] != "received"):
-            death = self._stopped(found[3], found[0])
+        # Older releases give a core file's signal by number.
+        death, signal = self._death, messages.SIGNALS.get(found[4], found[3])
+        if not (death and death.stop and death.signal == signal and found[2] != "received"):
+            death = self._stopped(signal, found[0])
             death.thread = found[1]
             self._stop_line(statement._replace(text=statement.text[found.end() :].strip()), death)
 

@@ -11,7 +11,7 @@ from leakledger.importers.streams import Streams
 
 NAME = "compute-sanitizer's and cuda-memcheck's text"
 
-_START = re.compile(rf"{MARK}(?<!={MARK})(?!\S)")
+_START = re.compile(rf"{MARK}(?<!={MARK})(?P<line>)(?!\S)")
 
 
 class Reader:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from leakledger.importers import messages, pasting
 from leakledger.importers.console.transcript import START, Findings, Transcript
+from leakledger.importers.echoes import without_retellings
 from leakledger.importers.observed import Reading
 from leakledger.importers.statements import Statement, Statements
 from leakledger.importers.streams import Streams
@@ -18,6 +19,7 @@ _CUES = (
 # These matter only near one of the others.
 _LINE_CUES = (*_CUES, "#", "hread ", "[0x", 'File "', "Error", "Exception")
 _LINE_CUE = re.compile("|".join(map(re.escape, _LINE_CUES)))
+_MARKED = re.compile(r"==(?:\d+==|={7} ).*")
 _NEAR = 1 << 16
 _OPENERS = (None, "signal", "handler", "traceback", "gtest")
 
@@ -31,6 +33,12 @@ class Reader:
 
     @staticmethod
     def notices(text: str) -> bool:
+        # Most of a large log is some checker's, and is quicker to drop than to search.
+        if "==" in text:
+            text = _MARKED.sub("", text)
+        if "</frame>" in text:
+            before, *stacks = text.split("<frame>")
+            text = "".join([before, *(stack.rpartition("</frame>")[2] for stack in stacks)])
         return any(cue in text for cue in _CUES)
 
     def feed(self, text: str) -> None:
@@ -47,7 +55,7 @@ class Reader:
         self._take(self._statements.finish())
         for transcript in self._streams:
             transcript.finish()
-        return Reading(overheard=self._findings.incidents.errors())
+        return Reading(overheard=without_retellings(self._findings.incidents.errors()))
 
     def _take(self, statements: Iterable[Statement]) -> None:
         for statement in statements:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from leakledger.importers import pasting
 from leakledger.importers.valgrind import phrases
-from leakledger.importers.valgrind.stacks import FRAME_STARTS, is_located
+from leakledger.importers.valgrind.stacks import FRAME_STARTS, NEXT_FRAME, is_located
 
 # People who post a log sometimes blank its pid out.
 MARK = re.compile(r"(==|\*\*)(?:\d{2,9}:\d\d:\d\d:\d\d\.\d{3} )?(\d{1,10}|PID|pid|[xX?#.]{1,8})\1")
 
+# Most of a log is frames. Those that nothing has come between are passed on together.
+_FRAMES = re.compile(r"\n(==\d{1,10}==    )[ab][ty] 0x.*+(?:\n\1by 0x.*+(?=\n==))++")
 _DEBUG = re.compile(r"--(?:[\d:.]{1,20} )?\d{1,10}(?:--|:\d)")
 _COUNTED = re.compile(
     rf"{phrases.NUMBER} .* loss record {phrases.NUMBER} of \d|.*: +{phrases.AMOUNT}|"
@@ -42,7 +44,7 @@ class Lines:
             return
         held, width, rest = self._held, self._width, self._rest
         head, prefix, pid = "\n", "", ""
-        for line in text.split("\n"):
+        for line in _FRAMES.sub(_as_one_line, text).split("\n"):
             if not line.startswith(head):
                 mark = MARK.search(line)
                 if not mark:
@@ -65,6 +67,10 @@ class Lines:
     def finish(self) -> Iterator[Line]:
         if self._held:
             yield _mended(self._held, self._width, self._rest)
+
+
+def _as_one_line(frames: re.Match[str]) -> str:
+    return "\n" + frames[0][1:].replace(f"\n{frames[1]}", NEXT_FRAME)
 
 
 def _mended(line: Line, width: int, rest: list[str]) -> Line:

@@ -9,6 +9,8 @@ from leakledger.importers.observed import Trace
 from leakledger.importers.stacks import Located, Place, Traces
 
 FRAME_STARTS = ("at 0x", "by 0x")
+NEXT_FRAME = "\x01"
+"""Parts frames that come as one line. A log's own control characters are gone by then."""
 
 _MODULE = re.compile(r"(?:^| )\((?:in|within) ")
 _SOURCE = re.compile(r"(?:^| )\(([^()]*):(\d{1,9})\)[^()]*$")

@@ -9,7 +9,7 @@ from leakledger.importers.stacks import MAX_DEPTH
 from leakledger.importers.valgrind import phrases
 from leakledger.importers.valgrind.audit import Audit
 from leakledger.importers.valgrind.phrases import AMOUNT, KIND, NUMBER, LossRecord, number
-from leakledger.importers.valgrind.stacks import FRAME_STARTS, TextTraces, address_of
+from leakledger.importers.valgrind.stacks import FRAME_STARTS, NEXT_FRAME, TextTraces, address_of
 from leakledger_core.blame import MAX_RELATED
 from leakledger_core.terms import MAX_TEXT
 
@@ -58,7 +58,7 @@ class Transcript:
         text, stack = body.strip(), self._stack
         if text.startswith(FRAME_STARTS):
             if stack is not None and len(stack) < MAX_DEPTH:
-                stack.append(text)
+                stack += text.split(NEXT_FRAME)[: MAX_DEPTH - len(stack)]
         elif not text:
             self.close_block()
         else:
