@@ -99,6 +99,11 @@ def test_the_other_tools_text_wrapped_at_any_width(name, width, quote):
     assert gist(wrapped(SAMPLES[name], width, quote)) == gist(SAMPLES[name])
 
 
+@pytest.mark.parametrize("name", OTHER_TEXTS)
+def test_a_ci_log_quoted_in_a_mail(name):
+    assert gist(wrapped(CHANGES["timestamps"](SAMPLES[name]), 76, "> ")) == gist(SAMPLES[name])
+
+
 @pytest.mark.parametrize("name", ["asan.log", "lsan.log", "gdb.log", "compute-sanitizer.log", "torch.log"])
 @pytest.mark.parametrize("tag", ["[1,{}]<stderr>:", "[rank{}]: ", "{}: "])
 def test_interleaved_ranks_add_up(name, tag):

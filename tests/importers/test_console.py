@@ -184,6 +184,21 @@ def test_a_message_far_into_a_long_line():
     assert (fault.call, len(fault.message) < 1000) == ("cudaMemcpy", True)
 
 
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        (
+            "terminate called after throwing an instance of 'std::bad_alloc'\n  what():  no\nAborted",
+            "out-of-memory",
+        ),
+        ("Fatal Python error: Segmentation fault\n\nSegmentation fault", "crash"),
+    ],
+)
+def test_last_words_and_the_shells_notice_are_one_fault(words, kind):
+    fault = only_fault(words + " (core dumped)\n")
+    assert (fault.kind, fault.count, "dumped" in fault.message) == (kind, 1, False)
+
+
 def test_prose_is_no_backtrace():
     with pytest.raises(UserError, match="no known log"):
         report_of("#1 call free () at exit\nSee #2 and the GPU notes.\n")

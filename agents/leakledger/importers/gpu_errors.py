@@ -34,7 +34,7 @@ NAME = r"\b(?:(?:cuda|hip)Error[A-Z]\w{1,60}|CUDA_ERROR_\w{1,60})"
 _NAME = re.compile(NAME)
 _BY_NAME = {name.lower(): error for error in ERRORS for name in error.names}
 _FREE = re.compile(r"(?:cuda|hip|cu)(?:Mem|Host)?Free\w*")
-_BAD_POINTER = re.compile(r"(?i)invalid[ _]?(?:value|argument|device[ _]?pointer)")
+_BAD_POINTER = re.compile(r"(?i)invalid[ _]?(?:value|argument|device[ _]?pointer)|error (?:1|17)\b")
 
 
 def named_in(text: str) -> GpuError | None:

@@ -12,7 +12,7 @@ MAX_LINE = 4096
 """The rest of a longer line is not read."""
 
 CUES = (
-    *("(): ", "double free", "corrupted ", " detected ***", "glibc", "free invalid", "Assertion "),
+    *("(): ", "double free", "corrupted ", " detected ***", "Fatal ", "free invalid", "Assertion "),
     *("terminate called", "Aborted", "Segmentation fault", "Bus error", "core dumped", "free ptr:"),
     *("by GPU node", "page fault", "NVRM: Xid", "HSA_STATUS_", "ut of memory", "OOM when", "oom-kill"),
     *("oom_kill", "CUDA", "HIP", "cuda", "hip", "GPU", "_STATUS_", "rocBLAS error", "rocblas_status_", "CL_"),
@@ -92,10 +92,16 @@ def _last_words(kind: FaultKind) -> "_Read":
 
 
 def _terminate(found: re.Match[str], line: str) -> Message | None:
-    if recognise(found[2] or ""):
+    """An exception that carries a GPU's error is reported as that error."""
+    text = re.split(f" {_SIGNAL}", found[0])[0]
+    if recognise(text.partition("what():")[2]):
         return recognise(line.partition("what():")[2])
     kind: FaultKind = "out-of-memory" if found[1] == "std::bad_alloc" else "crash"
-    return Message(kind, found[0], role="last words", signal="SIGABRT")
+    return Message(kind, text, role="last words", signal="SIGABRT")
+
+
+def _python_died(found: re.Match[str], _: str) -> Message:
+    return Message("crash", found[0], role="last words", signal=SIGNALS[found[1]])
 
 
 def _obituary(found: re.Match[str], _: str) -> Message:
@@ -153,7 +159,8 @@ _READERS: list[tuple[str, _Read]] = [
         _last_words("crash"),
     ),
     (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*", _last_words("invalid-access")),
-    (r"terminate called after throwing an instance of '(.{1,200}?)'(?: what\(\): (.{1,400}))?", _terminate),
+    (r"terminate called after throwing an instance of '(.{1,200}?)'(?: what\(\): .{1,400})?", _terminate),
+    (rf"Fatal Python error: {_SIGNAL}", _python_died),
     (r"Failed to free ptr:0x\w+ size:\d{1,19}", _rocr_free),
     (
         r"(?:Memory access fault|HW Exception) by GPU node-\d+(?: \(Agent handle: \w+\))?"
@@ -170,7 +177,7 @@ _READERS: list[tuple[str, _Read]] = [
     ),
     (
         r"(?:CUDA|HIP|XPU) out of memory\. Tried to allocate (?:more than 1EB|[\d.]+ \w+)"
-        r"(?:(?:\. GPU \d+ has a total| \(GPU \d+;).{1,400}?(?:unallocated\.|\)|$))?",
+        r"(?:\. GPU \d+ has a total.{1,400}?unallocated\.| \(GPU \d+;[^()]{1,400}\))?",
         _no_memory("device", "torch"),
     ),
     (
@@ -203,7 +210,7 @@ _READERS: list[tuple[str, _Read]] = [
         _library_error,
     ),
     (
-        rf"{_SIGNAL} \(core dumped\)|(?:: \d+|task \d+:|Fatal Python error:) {_SIGNAL}"
+        rf"{_SIGNAL} \(core dumped\)|(?:: \d+|task \d+:) {_SIGNAL}"
         rf"|exited on signal \d+ \({_SIGNAL}\)|^(Segmentation fault|Bus error)$",
         _obituary,
     ),

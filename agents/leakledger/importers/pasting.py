@@ -16,6 +16,7 @@ _DECORATION = re.compile(
     r"(?:[\w.-]{1,64} +\| )?"
     r"(?:[>\s]++|<i>|\d[\d:.TZ+-]{7,40}\s|\d{1,7}(?:: |\t)|\[[^\[\]]{1,64}\](?:<std\w+>)?:?){0,12}"
 )
+_QUOTE = re.compile(r" *>[> ]*(?:<i>)?")
 _MAX_PREFIX = 200
 
 
@@ -33,6 +34,19 @@ def decoration(line: str) -> str:
     """The quotes, time stamps and launcher's tag at the start of a line that has no mark to go by."""
     found = _DECORATION.match(line, 0, _MAX_PREFIX)
     return found[0] if found else ""
+
+
+def continued(line: str, prefix: str) -> str:
+    """A line without what it repeats of the prefix of the line before.
+
+    Mail quotes the second half of a wrapped line as it does the first, but any other prefix is on the first.
+    """
+    if not line or not prefix.strip():
+        return line
+    if found := prefix_pattern(prefix).match(line):
+        return line[found.end() :]
+    quote = _QUOTE.match(prefix)
+    return prefix_pattern(quote[0]).sub("", line) if quote else line
 
 
 def prefix_pattern(prefix: str) -> re.Pattern[str]:

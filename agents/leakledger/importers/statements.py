@@ -110,10 +110,7 @@ def _rest(
             line = line[: starts[0].start()]
             if len(line) == len(prefix):
                 break
-        # Mail quotes the second half of a line as it does the first; its own wrapping leaves it bare.
-        if line and prefix.strip():
-            line = pasting.prefix_pattern(prefix).sub("", line)
-        if line := line[:MAX_STATEMENT].strip():
+        if line := pasting.continued(line[:MAX_STATEMENT], prefix).strip():
             rest.append(line)
         if starts:
             break

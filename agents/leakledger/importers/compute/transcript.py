@@ -41,7 +41,8 @@ _IN_RACE = re.compile(r"(?:access|Thread \([\d, ]+\)) at (.+)")
 _DETAIL = re.compile(r"Address |Access (?:at|to) |and is |during |(?:Invalid|Uninitialized) (?:range|access)")
 # Mail drops the indentation that otherwise tells these from a new record.
 _ASIDE = re.compile(r"by thread |and \w+ access|(?:Read|Write) Thread|Current Value|Not written|[\d.]+% of")
-_WHOLE = re.compile(r"bounds$|aligned$|bytes$|[\d.]$|leaked in .* alloc|SUMMARY: .*error|call to \w")
+_WHOLE = re.compile(r"bounds$|aligned$|bytes$|[\d.]$")
+_TAILS = ("bytes", "of size", "is out", "is mis")
 _MAX_DETAILS = 4
 
 
@@ -86,6 +87,8 @@ class Transcript:
     def feed(self, statement: Statement) -> None:
         body = statement.text[len(MARK) :]
         text = body.strip()
+        if text in ("Host", "Device") and statement.rest:
+            text, statement = f"{text} {statement.rest[0]}", statement._replace(rest=statement.rest[1:])
         if text.startswith("Host Frame:"):
             frame = statement._replace(text=text) if statement.rest else None
             self._host_frame(frame.mended(frames.is_whole_host_frame, ("in ",)) if frame else text)
@@ -120,7 +123,7 @@ class Transcript:
             _add_kernel_frame(record, _IN_KERNEL, statement.mended(frames.is_whole_device_frame, ("in ",)))
         elif _DETAIL.match(text):
             if len(record.details) < _MAX_DETAILS:
-                record.details.append(statement.mended(_WHOLE.search, ("bytes", "of size")))
+                record.details.append(statement.mended(_WHOLE.search, _TAILS))
         elif record.headline.startswith("Program hit ") and not records.FAILED_CALL.match(record.headline):
             if not body.startswith("  ") or len(record.headline) > MAX_STATEMENT:
                 return False
@@ -153,6 +156,8 @@ class Transcript:
         else:
             if text.startswith("Program hit "):
                 text = statement.mended(records.FAILED_CALL.match)
+            elif text.startswith(("Invalid ", "Uninitialized ")):
+                text = statement.mended(_WHOLE.search, _TAILS)
             self._draft = _Draft(Record(" ".join(text.split())))
             if "Race reported" in text:
                 _add_kernel_frame(self._draft.record, _IN_RACE, text)

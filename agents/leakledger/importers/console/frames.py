@@ -4,7 +4,7 @@ import re
 
 from leakledger.importers.stacks import Place
 
-GDB_START = r"(?<![\w)&])#\d{1,7} +(?=[\w<?(~])"
+GDB_START = r"(?<![\w)&])#\d{1,7}(?: +(?=[\w<?(~])|$)"
 GDB_TAIL = ("at ", "from ")
 HANDLER = Place("<signal handler called>")
 

@@ -6,7 +6,7 @@ from leakledger.importers import gpu_errors
 from leakledger.importers.messages import Message
 from leakledger.importers.stacks import Place
 
-START = r"(?<![\w./+-])[\w./+-]{1,400}+:\d{1,9}: Failure\b"
+START = r"(?<![\w./+-])[\w./+-]{1,400}+:\d{1,9}:(?: Failure\b|$)"
 
 _SUCCESS = r"(?:hipSuccess|cudaSuccess|CUDA_SUCCESS) Which is: 0"
 _FAILED = r"(.{1,300}?) Which is: (\d{1,4})\b"

@@ -14,11 +14,21 @@ NAME = "runtimes' error messages and gdb's backtraces"
 
 _CUES = (
     *messages.CUES,
-    *(" signal", "Signal: ", ") at ", ") from ", " ()\n", "Traceback (", ": Failure", "Starting program"),
+    *(
+        " signal",
+        "Signal: ",
+        ") at ",
+        ") from ",
+        " ()\n",
+        "Traceback (",
+        ": Failure",
+        "Which is",
+        "Starting program",
+    ),
 )
 # These matter only near one of the others.
 _LINE_CUES = (*_CUES, "#", "hread ", "[0x", 'File "', "Error", "Exception")
-_LINE_CUE = re.compile("|".join(map(re.escape, _LINE_CUES)))
+_LINE_CUE = re.compile("|".join([*map(re.escape, _LINE_CUES), r":\d+:$"]))
 _MARKED = re.compile(r"==(?:\d+==|={7} ).*")
 _NEAR = 1 << 16
 _OPENERS = (None, "signal", "handler", "traceback", "gtest")

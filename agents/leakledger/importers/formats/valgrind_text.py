@@ -14,6 +14,8 @@ from leakledger.importers.valgrind.transcript import BANNER, Transcript
 
 NAME = "valgrind's text"
 
+# The sanitizers' summaries go on with a tool's name or a figure.
+_SUMMARY = re.compile(r"SUMMARY:(?! (?:\w+Sanitizer|\d[\d,.]{0,25} (?:bytes leaked|errors?\n)))")
 _UNMARKED = re.compile(r"^[> ]*+(?:[\d,]++ .{0,80}bytes in |at 0x[\dA-F]+: |definitely lost: )", re.MULTILINE)
 
 
@@ -30,7 +32,7 @@ class Reader:
     def notices(text: str) -> bool:
         if "valgrind: " in text or (("==" in text or "**" in text) and MARK.search(text)):
             return True
-        return "SUMMARY:" in text or ("</frame>" not in text and _UNMARKED.search(text) is not None)
+        return bool(_SUMMARY.search(text) or ("</frame>" not in text and _UNMARKED.search(text)))
 
     def feed(self, text: str) -> None:
         text = pasting.without_html(text)

@@ -80,10 +80,7 @@ def _mended(line: Line, width: int, rest: list[str]) -> Line:
     frame = text.startswith(FRAME_STARTS)
     if not text or len(text) > _MAX_MENDED or (is_located(text) if frame else _is_whole(text)):
         return line
-    if prefix.strip():
-        # Mail quotes the second half of a line as it does the first; its own wrapping leaves it bare.
-        quoted = pasting.prefix_pattern(prefix)
-        rest = [quoted.sub("", each) for each in rest]
+    rest = [pasting.continued(each, prefix) for each in rest]
     rest = [each.rstrip() for each in rest if each.strip()]
     joined = _joined_frame(text, rest) if frame else _joined_sentence(text, width, rest)
     return prefix, pid, body[: len(body) - len(body.lstrip())] + joined
