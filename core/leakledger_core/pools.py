@@ -1,6 +1,6 @@
 """What is particular to the stacks and sites of Python code and of pools."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from leakledger_core import blame, names, owners
 from leakledger_core.events import Site
@@ -11,7 +11,7 @@ from leakledger_core.terms import APPLICATION, MAX_NAME, Frame, Space, storable
 _EVALUATOR = "_PyEval_EvalFrame"
 
 
-def merged(rules: Rules, native: Sequence[Frame], python: Sequence[Frame], executable: str) -> list[Frame]:
+def merged(rules: Rules, native: Iterable[Frame], python: Sequence[Frame], executable: str) -> list[Frame]:
     """Python's frames take the place of the interpreter's, and of all that called it."""
     if not python:
         return list(native)

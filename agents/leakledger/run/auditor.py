@@ -86,6 +86,7 @@ class _Auditor:
         poller.register(self._audit.supervisor, select.POLLIN)
         started = last_checkpoint = time.monotonic()
         next_watch, next_checkpoint = started, started + self._audit.plan.checkpoint_seconds
+        spent = 0.0
         self._send()
         while not poller.poll(_POLL_SECONDS * 1000):
             running = self._close_ended()
@@ -93,8 +94,10 @@ class _Auditor:
             if (now := time.monotonic()) >= next_watch:
                 self._add_gaps(self._watch.look(self._processes.pids))
                 news += [process for process in running if self._processes.watch(process)]
-                spent = time.monotonic() - now
-                next_watch = now + max(min((now - started) / 10, _LONGEST_BETWEEN_WATCHES), 4 * spent)
+                # The first look at a stack is slow, so only two slow looks in a row make the next wait.
+                before, spent = spent, time.monotonic() - now
+                pause = min((now - started) / 10, _LONGEST_BETWEEN_WATCHES)
+                next_watch = now + max(pause, 4 * min(before, spent))
             if news:
                 next_checkpoint = min(next_checkpoint, max(now, last_checkpoint + _SECONDS_BETWEEN_NEWS))
             if now >= next_checkpoint:

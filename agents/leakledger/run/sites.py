@@ -41,7 +41,6 @@ class Sites:
         self._suppressions = suppressions
         self._symbolizer = Symbolizer()
         self._opening = threading.Lock()
-        self._by_places: dict[object, list[Frame]] = {}
         self._known: dict[object, KnownSite] = {}
 
     def open_modules(self, ledger: LedgerFile, modules: list[Module | None]) -> None:
@@ -76,13 +75,11 @@ class Sites:
             raise DamagedLedger from None
         if python and (python[0].file or "").endswith(_API_FILE):
             del python[0]
-        if places not in self._by_places:
-            self._by_places[places] = [
-                frame
-                for module, offset in places
-                for frame in (module.frames(offset) if module else [Frame()])
-            ]
-        stack = tuple(pools.merged(self._rules, self._by_places[places], python, executable)[:MAX_FRAMES])
+        # Lazily, since the interpreter's own frames need no symbols.
+        symbolized = (
+            frame for module, offset in places for frame in (module.frames(offset) if module else [Frame()])
+        )
+        stack = tuple(pools.merged(self._rules, symbolized, python, executable)[:MAX_FRAMES])
         key = (space, call, pool, executable, stack)
         if key not in self._known:
             rules, native = self._rules, stack[: len(stack) - len(python)]

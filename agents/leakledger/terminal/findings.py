@@ -64,7 +64,9 @@ def _write_loss(page: Page, number: int, entry: Entry) -> None:
         page.prose(f"Retained at {counted(len(retains) - _RETAINS, 'more place')}.", indent=_INDENT)
     if first.why:
         page.prose(f"Why: {shortened(first.why, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5)
-    for advice in list(dict.fromkeys(f.advice for f in entries.lost(entry) if f.advice))[:3]:
+    # What grows along with an array, such as its events, goes when the array does.
+    advised = entry[:1] if first.reason == "growth" else entries.lost(entry)
+    for advice in list(dict.fromkeys(f.advice for f in advised if f.advice))[:3]:
         page.prose(f"Fix: {shortened(advice, _SENTENCE_LENGTH)}", indent=_INDENT, hang=5, style="cyan")
 
 
@@ -79,7 +81,7 @@ def _write_amounts(page: Page, entry: Entry) -> None:
         page.prose(
             _pace(entry) if reason == "growth" else _MEANINGS.get(reason or kind, ""), indent=_INDENT, hang=0
         )
-    for holder in list(dict.fromkeys(finding.holder for finding in entry if finding.holder))[:2]:
+    if holder := next((finding.holder for finding in entry if finding.holder), None):
         page.line("Held by ", (shortened(holder, _SENTENCE_LENGTH), "bold"), indent=_INDENT)
     if ranks := sorted({rank for finding in entry for rank in finding.ranks}):
         page.prose(f"In rank{'s' * (len(ranks) > 1)} {listed(map(str, ranks), 8)}.", indent=_INDENT)
