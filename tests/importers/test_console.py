@@ -199,6 +199,13 @@ def test_last_words_and_the_shells_notice_are_one_fault(words, kind):
     assert (fault.kind, fault.count, "dumped" in fault.message) == (kind, 1, False)
 
 
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("filler", ['\\"', "terminate called after throwing an instance of 'x' what(): "])
+def test_long_repeats_take_no_long_time(filler):
+    line = filler * (16_000 // len(filler))
+    assert report_of(f"{SEGV}#0  f (a={line}\n{line}\n" * 20).faults
+
+
 def test_prose_is_no_backtrace():
     with pytest.raises(UserError, match="no known log"):
         report_of("#1 call free () at exit\nSee #2 and the GPU notes.\n")

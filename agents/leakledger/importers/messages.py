@@ -94,8 +94,8 @@ def _last_words(kind: FaultKind) -> "_Read":
 def _terminate(found: re.Match[str], line: str) -> Message | None:
     """An exception that carries a GPU's error is reported as that error."""
     text = re.split(f" {_SIGNAL}", found[0])[0]
-    if recognise(text.partition("what():")[2]):
-        return recognise(line.partition("what():")[2])
+    if "what():" in text and recognise(text.rpartition("what():")[2]):
+        return recognise(line.rpartition("what():")[2]) if "what():" in line else None
     kind: FaultKind = "out-of-memory" if found[1] == "std::bad_alloc" else "crash"
     return Message(kind, text, role="last words", signal="SIGABRT")
 

@@ -41,7 +41,7 @@ TOO_MANY = "LeakSanitizer found more leaks than it keeps count of."
 _LIST_ALL = "The summary counts direct and indirect leaks alike. Import the whole report, without max_leaks."
 
 _HEADING = re.compile(r"(?:==(\d+)== ?)?\w+: \w+:? *(.*)")
-_WHOLE_HEADING = re.compile(r"0x[0-9a-f]+\b.*(?:T\d+|pc )|on 0x|leaks|bytes|overlap|value|\(size=")
+_WHOLE_HEADING = re.compile(r"0x[0-9a-f]++.{0,80}(?:T\d+|pc )|on 0x|leaks|bytes|overlap|value|\(size=")
 _WHOLE_DETAIL = re.compile(r"thread T|region|variable|stack of|pointer|\.$")
 _AMOUNT = re.compile(rf"({COUNT}) +byte(?:\(s\)|s)? +(?:leaked +)?in +({COUNT}) +(?:obj|alloc)")
 
