@@ -34,22 +34,29 @@ def variants(script: object, timer: Path) -> dict[str, list[object]]:
     }
 
 
-def take_turns(commands: dict[str, list[object]]) -> dict[str, dict[int, dict[str, float]]]:
+def take_turns(commands: dict[str, list[object]], folder: str) -> dict[str, dict[int, dict[str, float]]]:
     turns: dict[str, dict[int, dict[str, float]]] = {name: {} for name in commands}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with ExitStack() as stack:
+        logs = {name: stack.enter_context(Path(folder, name).open("w+")) for name in commands}
         jobs = {
-            name: stack.enter_context(subprocess.Popen([*map(str, command)], text=True, **pipes))
+            name: stack.enter_context(subprocess.Popen([*map(str, command)], stderr=logs[name], **pipes))
             for name, command in commands.items()
         }
         for number in range(-WARM_UP, ROUNDS):
-            for name, job in jobs.items():
-                if name != SLOW or number < 0 or number % SLOW_EVERY == 0:
-                    print(2 if name == SLOW else STEPS, file=job.stdin, flush=True)
+            for name, job in list(jobs.items()):
+                if name == SLOW and number >= 0 and number % SLOW_EVERY:
+                    continue
+                try:
+                    job.stdin.write(b"%d\n" % (2 if name == SLOW else STEPS))
                     turns[name][number] = json.loads(job.stdout.readline())
+                except (BrokenPipeError, ValueError):
+                    print(f"{name} ended early: {Path(folder, name).read_text()[-600:]}")
+                    del jobs[name]
         for job in jobs.values():
             job.stdin.close()
-    return {name: {n: turn for n, turn in each.items() if n >= 0} for name, each in turns.items()}
+    measured = {name: {n: turn for n, turn in each.items() if n >= 0} for name, each in turns.items()}
+    return {name: each for name, each in measured.items() if len(each) > 1}
 
 
 def main() -> None:
@@ -59,7 +66,7 @@ def main() -> None:
         subprocess.run(
             ["cc", "-O2", "-shared", "-fPIC", PROGRAMS / "hook_timer.c", "-o", timer, "-ldl"], check=True
         )
-        turns = take_turns(variants(script, timer))
+        turns = take_turns(variants(script, timer), folder)
 
     def typical(name: str, what: str) -> float:
         return median(turn[what] for turn in turns[name].values())
@@ -67,7 +74,8 @@ def main() -> None:
     for name, each in turns.items():
         low, middle, high = quantiles(turn["step"] / turns["bare"][n]["step"] for n, turn in each.items())
         print(
-            f"{name}: {typical(name, 'step') * 1e3:.2f} ms, {middle:.3f} times bare (quartiles {low:.3f}, {high:.3f})"
+            f"{name}: {typical(name, 'step') * 1e3:.2f} ms, "
+            f"{middle:.3f} times bare (quartiles {low:.3f}, {high:.3f})"
         )
     ours, floor = typical("audited, timed", "hooks"), typical("bare, timed", "hooks")
     step, calls = typical("audited", "step"), typical("audited, timed", "calls")

@@ -21,6 +21,7 @@ class Held:
     library: str
     responsible: str
     pool: str | None
+    segments: bool  # these belong to a pool that cannot be seen into, and may be idle
     bytes: int
     blocks: int
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Generator
 from contextlib import suppress
@@ -97,12 +98,10 @@ class _Checker:
 
 def _counts(held: Held) -> bool:
     """A framework makes a library's handle on first use, and keeps it for the process."""
-    if held.space == "handle":
-        return held.blocks >= FEWEST_HANDLES
-    if held.pool is None and held.library in ("torch", "cupy", "cupyx", "jax"):
+    for_framework = held.responsible == "library" and held.library.startswith("lib") and not held.pool
+    if held.segments or for_framework:
         return False
-    for_framework = held.library.startswith("lib") and held.responsible == "library" and held.pool is None
-    return held.bytes > 0 and not for_framework
+    return held.blocks >= FEWEST_HANDLES if held.space == "handle" else held.bytes > 0
 
 
 def _drop_caches() -> None:
@@ -112,7 +111,7 @@ def _drop_caches() -> None:
         if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
             torch._C._cuda_clearCublasWorkspaces()
             torch.backends.cuda.cufft_plan_cache.clear()
-    with suppress(Exception):
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
         if cupy := sys.modules.get("cupy"):
             cupy.fft.config.clear_plan_cache()
             cupy.cuda.pinned_memory._watcher.check_and_release()

@@ -1,7 +1,7 @@
 # Builds the preloaded library and the scan's inner loops into DESTINATION. Needs only a C compiler.
 DESTINATION ?= ../leakledger/lib
 CFLAGS ?= -O2 -g
-FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -fPIC -shared -fvisibility=hidden -fasynchronous-unwind-tables \
+FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -fPIC -shared -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
 	-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes -Wl,-z,now,-z,relro,-z,defs
 
 PRELOADED = clock.c process.c spawn.c hook/entry.S $(wildcard $(addsuffix /*.c,backend driver hook ledger pool python scan stack))

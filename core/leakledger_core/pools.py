@@ -27,11 +27,22 @@ def merged(rules: Rules, native: Iterable[Frame], python: Sequence[Frame], execu
 
 
 def is_setup(rules: Rules, python: Sequence[Frame]) -> bool:
-    return any(
-        rules.setup.get(f"{within}:{(frame.function or '').rpartition('.')[2]}")
-        for frame in python
-        if (within := (frame.file or "").rpartition("-packages/")[2])
+    return any(rules.setup.get(_in_package(frame)) for frame in python)
+
+
+def kept_on_purpose(rules: Rules, site: Site, call: str, python: Sequence[Frame]) -> Site | None:
+    """The site as a framework's own, if it keeps these for good."""
+    if not python or not (rule := rules.kept(call, _in_package(python[0]))):
+        return None
+    update = {"library": rule.name, "responsible": "runtime", "why": rule.why, "advice": None}
+    return site.model_copy(
+        update=update | {key: digest([getattr(site, key), rule.name]) for key in ("id", "fingerprint")}
     )
+
+
+def _in_package(frame: Frame) -> str:
+    """Such as `torch/serialization.py:load`. Python 3.10 does not name a method's class."""
+    return f"{(frame.file or '').rpartition('-packages/')[2]}:{(frame.function or '').rpartition('.')[2]}"
 
 
 def block_site(rules: Rules, pool: str, space: Space, stack: Sequence[Frame], executable: str) -> Site:

@@ -63,10 +63,20 @@ class Pool(_Rule):
     gap: bool = True
 
 
+class Kept(_Rule):
+    """Handles that a framework never frees, by design."""
+
+    name: Word
+    calls: Patterns
+    python: Patterns
+    why: Sentence
+
+
 class RulesFile(_Rule):
     startup: Patterns = ()
     setup: Patterns = ()
     pool: tuple[Pool, ...] = ()
+    kept: tuple[Kept, ...] = ()
     library: tuple[Library, ...] = ()
     calls: tuple[Calls, ...] = ()
     pairs: tuple[Calls, ...] = ()
@@ -120,6 +130,7 @@ class Rules:
         self.startup = PatternTable((depth, name, True) for depth, file in files for name in file.startup)
         self.setup = PatternTable((depth, name, True) for depth, file in files for name in file.setup)
         self._pools = [pool for _, file in reversed(files) for pool in file.pool]
+        self._kept = [kept for _, file in reversed(files) for kept in file.kept]
         self._calls = calls("calls")
         self._pairs = calls("pairs")
 
@@ -130,6 +141,9 @@ class Rules:
     def pair(self, name: str | None) -> Call | None:
         """The create call of this name, whose caller must destroy all that is allocated inside it."""
         return _look_up(self._pairs, name)
+
+    def kept(self, call: str, python: str) -> Kept | None:
+        return next((k for k in self._kept if _any_fits(k.calls, call) and _any_fits(k.python, python)), None)
 
     def pool(
         self, space: Space, call: str, module: str, package: str | None, functions: Sequence[str | None]

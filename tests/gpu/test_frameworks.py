@@ -107,6 +107,25 @@ print(int(x.sum()))
     assert (audited.gaps, audited.findings(*LOST)) == ([], []), audited.done.stderr
 
 
+def test_handles_held_as_python_ints():
+    """A library's handle points into the heap, which may lie low enough for an int of one digit."""
+    need_package("cupy")
+    script = """
+import cupy, ctypes
+from cupy_backends.cuda.libs import cublas
+cupy.zeros(1)
+handles = [cublas.create() for _ in range(8)]
+driver, module, function = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+functions, code = [], b".version 7.0\\n.target sm_50\\n.address_size 64\\n.entry nothing() { ret; }"
+for _ in range(8):
+    assert driver.cuModuleLoadData(ctypes.byref(module), code) == 0
+    assert driver.cuModuleGetFunction(ctypes.byref(function), module, b"nothing") == 0
+    functions.append(function.value)
+"""
+    audited = Audited(sys.executable, "-c", script)
+    assert (audited.status, audited.gaps, audited.findings(*LOST)) == (0, [], []), audited.done.stderr
+
+
 def test_pointers_held_as_python_ints():
     need_package("cupy")
     script = """

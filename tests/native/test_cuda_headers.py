@@ -12,6 +12,7 @@ from support.tools import need
 from support.vendors import cuda_headers
 
 CONSTANTS = {
+    "CUDA_OUT_OF_MEMORY": "CUDA_ERROR_OUT_OF_MEMORY",
     "CUDA_NOT_READY": "CUDA_ERROR_NOT_READY",
     "CUDA_STREAM_NON_BLOCKING": "CU_STREAM_NON_BLOCKING",
     "CUDA_STREAM_PER_THREAD": "CU_STREAM_PER_THREAD",

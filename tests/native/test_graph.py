@@ -188,3 +188,11 @@ def test_a_long_list_needs_no_deep_stack():
     marks = graph.no_marks()
     graph.mark(marks, [ROOT], 1, interior=False)
     assert marks.all()
+
+
+@pytest.mark.parametrize("length", [1, 1 << 3], ids=["until 3.11", "from 3.12"])
+def test_an_int_of_one_digit_with_garbage_after_it(length):
+    chunk = 0x2345_6780
+    graph = graph_of([[(chunk, chunk + 64)]], python=True)
+    graph.search_bytes(struct.pack("QQQII", 1, 0x900000, length, chunk, 0x7FFF_ABCD), spans([0], [32]))
+    assert reached(graph, [0], interior=False) == {0, 1}

@@ -3,28 +3,22 @@
 import random
 import resource
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from leakledger.ledger import layout
 from leakledger.ledger.file import LedgerFile
 from leakledger.ledger.layout import Block, Fact, Table, Type
-from support.headers import NATIVE, NATIVE_OPTIONS
+from support.ledger_driver import build_driver
 from support.ledger_model import BOUNDS, HOLDS_PARENT, OUTLIVES, SHARED, Model, ModelBlock, ModelSite
-from support.tools import need
 
-PROGRAMS = Path(__file__).with_name("programs")
 BLOCKS_IN_AN_EXTENT = layout.EXTENT_BYTES // layout.BLOCK.itemsize
 NO_PARENT = (0, 0)
 
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    program = tmp_path_factory.mktemp("ledger") / "driver"
-    sources = [PROGRAMS / "ledger_driver.c", PROGRAMS / "standalone.c", *NATIVE.glob("ledger/*.c")]
-    subprocess.run([need("cc"), *NATIVE_OPTIONS, "-O2", *sources, "-pthread", "-o", program], check=True)
-    return program
+    return build_driver(tmp_path_factory.mktemp("ledger"))
 
 
 class Pair:

@@ -110,6 +110,7 @@ def test_each_handler_reads_the_right_kind_of_result(opencl, rows):
     results = {
         "handle_buffer": "cl_mem",
         "handle_clone": "cl_kernel",
+        "handle_context": "cl_context",
         "handle_create": OBJECT,
         "handle_map": r"void \*",
         "handle_memory": "cl_mem",

@@ -12,7 +12,7 @@ from leakledger.doctor.programs.planting import PREFIX
 from leakledger_core.report import Report
 
 _PROGRAMS = Path(__file__).with_name("programs")
-_LEAKLEDGER = (sys.executable, "-P", "-c", "from leakledger.commands import main; main()")
+_LEAKLEDGER = (sys.executable, "-P", "-m", "leakledger")
 _SECONDS_TO_REPORT = 30.0
 _LINES_SHOWN = 4
 

@@ -54,10 +54,19 @@ class Type(IntEnum):
     CL_USM = 4
     POOL = 6
     CUSTOM_POOL = 7
-    CUDA_POINTER = 8
-    CUDA_RESERVATION = 11
-    CUDA_PHYSICAL = 12
-    CUDA_MAPPING = 13
+    HIP_POINTER = 8
+    HIP_OBJECT = 9
+    HIP_REGISTERED = 10
+    HIP_RESERVATION = 11
+    HIP_PHYSICAL = 12
+    HIP_MAPPING = 13
+    HSA_POINTER = 14
+    OPENMP_MAPPING = 15
+    OPENMP_POINTER = 16
+    CUDA_POINTER = 17
+    CUDA_RESERVATION = 20
+    CUDA_PHYSICAL = 21
+    CUDA_MAPPING = 22
 
 
 class Block(IntFlag):
@@ -88,6 +97,7 @@ class Tag(IntFlag):
     HALF = 1 << 2
     LENT = 1 << 3
     RETIRED = 1 << 4
+    LARGE = 1 << 5
 
 
 class Piece(IntEnum):

@@ -28,6 +28,7 @@ _INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh")
 _GPU_LIBRARY = re.compile(
     r"lib(OpenCL|cu(da|blas|fft|dnn|rand|solver|sparse)|amdhip|nccl|torch|cl(blas|BLAS|FFT))"
 )
+_SYSTEM_TOOLS = ("/sbin/", "/usr/sbin/")  # ctypes runs ldconfig, a script on Ubuntu, with no environment
 _SECONDS_TO_MAKE_A_LEDGER = 2.0
 
 
@@ -67,7 +68,7 @@ def _could_use_gpu(program: str) -> bool:
         return True
     with suppress(OSError, ELFError), open(program, "rb") as file:
         if file.read(2) == b"#!":
-            return True
+            return not program.startswith(_SYSTEM_TOOLS)
         elf = ELFFile(file)
         needed = [
             str(vars(tag)["needed"])

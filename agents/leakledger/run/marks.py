@@ -36,15 +36,16 @@ def mark_of(process: str, number: int, name: str, sites: Records, known: list[Kn
 
 def answer(mark: Mark, sites: Records, known: list[KnownSite]) -> bytes:
     """What leakledger/api.py reads."""
-    by_id = {site.event.id: site.event for site in known if site.event}
+    by_id = {site.event.id: (site.event, bool(site.asker)) for site in known if site.event}
     rows = [
         {
             **holding.model_dump(),
             **site.model_dump(include={"space", "library", "responsible", "pool"}),
             "place": place(site),
+            "segments": segments,
         }
         for holding in mark.holdings
-        for site in [by_id[holding.site]]
+        for site, segments in [by_id[holding.site]]
     ]
     pools = pools_of(sites, sites["live_bytes"][1:].tolist(), known)
     return json.dumps({"sites": rows, "pools": [pool.model_dump() for pool in pools]}).encode()

@@ -31,6 +31,7 @@ class KnownSite:
     stack: tuple[Frame, ...] = ()  # whole, for suppressions
     python: bool = False
     setup: bool = False
+    kept: bool = False  # a framework keeps these on purpose, so dropping one is no loss
     segments_of: str | None = None
     asker: Pool | None = None  # the pool that took these blocks from the driver, and has not claimed them
 
@@ -83,15 +84,19 @@ class Sites:
         key = (space, call, pool, executable, stack)
         if key not in self._known:
             rules, native = self._rules, stack[: len(stack) - len(python)]
+            if pool:
+                site = pools.block_site(rules, pool, space, stack, executable)
+            else:
+                site = blame.site(rules, space, call, stack, executable)
+            kept = pools.kept_on_purpose(rules, site, call, python)
             self._known[key] = KnownSite(
                 space,
-                pools.block_site(rules, pool, space, stack, executable)
-                if pool
-                else blame.site(rules, space, call, stack, executable),
+                kept or site,
                 call,
                 stack,
                 python=bool(python),
                 setup=pools.is_setup(rules, python),
+                kept=bool(kept),
                 asker=None if pool else pools.asking_pool(rules, space, call, native, executable),
             )
         return self._known[key]

@@ -62,6 +62,8 @@ def verdicts_of(
     holders: Mapping[int, str],
 ) -> tuple[Verdict, ...]:
     """At a growing site, growth takes the place of every verdict but a proved loss."""
+    kept = np.array([False, *(site.kept for site in known)])[snapshot.blocks["site"]]
+    outcomes = np.where(kept & (outcomes > Outcome.UNFREED), np.uint8(Outcome.UNFREED), outcomes)
     lost = outcomes >= Outcome.INDIRECT
     reported = ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)
     reported &= lost | ~np.isin(snapshot.blocks["site"], list(growing))

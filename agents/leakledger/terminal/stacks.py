@@ -27,7 +27,9 @@ def culprit(blamed: Blamed) -> Frame | None:
     if blamed.responsible == "application":
         # Under a call such as cublasCreate, the stack starts with that call.
         callers = frames if blamed.library == APPLICATION else frames[1:]
-        return next((f for f in callers if not _is_installed(f)), frames[0] if frames else None)
+        # A binding that was built with line numbers is not the program either.
+        own = [f for f in callers if not _is_installed(f)]
+        return next(iter([*(f for f in own if not is_shared(_module(f))), *own, *frames]), None)
     by_preference = [*(f for f in frames if f.line), *(f for f in frames if f.function), *frames]
     return next(iter(by_preference), None)
 

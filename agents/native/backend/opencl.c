@@ -8,10 +8,10 @@
 
 #include <string.h>
 
-static void acquire_object(struct call *call, struct block block, enum space space) {
-    if (!block.address) return;
-    opencl_cover(block.address);
-    call_acquire(call, block, space);
+static void acquire_object(struct call *call, struct block *block, enum space space) {
+    if (!block->address) return;
+    opencl_cover(block->address);
+    call_acquire_block(call, block, space);
 }
 
 static void note_shortage(struct call *call, enum space space, uint64_t request) {
@@ -41,7 +41,7 @@ static void handle_create(struct call *call) {
         hold(ARGUMENT(call, user_data));
         if (call->hook->context) block.flags |= BLOCK_UNPROVABLE;
     }
-    acquire_object(call, block, SPACE_HANDLE);
+    acquire_object(call, &block, SPACE_HANDLE);
 }
 
 static void handle_context(struct call *call) {
@@ -58,7 +58,7 @@ static void handle_buffer(struct call *call) {
     block.parent_type = 0;
     if (ARGUMENT(call, details) & OPENCL_MEM_USE_HOST_PTR) block.flags &= (uint16_t)~BLOCK_CONTENTS;
     else block.parent = 0;
-    acquire_object(call, block, SPACE_DEVICE);
+    acquire_object(call, &block, SPACE_DEVICE);
 }
 
 /* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. */
@@ -70,7 +70,7 @@ static void handle_memory(struct call *call) {
         block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_ASSOCIATED_MEMOBJECT);
     if (block.parent) block.flags |= BLOCK_HOLDS_PARENT;
     else block.size = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_SIZE);
-    acquire_object(call, block, block.parent ? SPACE_HANDLE : SPACE_DEVICE);
+    acquire_object(call, &block, block.parent ? SPACE_HANDLE : SPACE_DEVICE);
 }
 
 static void handle_kernels(struct call *call) {
@@ -79,15 +79,17 @@ static void handle_kernels(struct call *call) {
     uint32_t count = 0;
     if (kernels && !*count_at) *count_at = (word)&count;
     if (!call_forward(call) || !kernels) return;
-    for (uint32_t i = 0; i < *(const uint32_t *)*count_at; i++)
-        acquire_object(call, call_block(call, kernels[i]), SPACE_HANDLE);
+    for (uint32_t i = 0; i < *(const uint32_t *)*count_at; i++) {
+        struct block block = call_block(call, kernels[i]);
+        acquire_object(call, &block, SPACE_HANDLE);
+    }
 }
 
 static void handle_clone(struct call *call) {
     call_forward(call);
     struct block block = call_block(call, call->result);
     if (block.address) block.parent = opencl_info(block.address, SLOT_clGetKernelInfo, OPENCL_KERNEL_PROGRAM);
-    acquire_object(call, block, SPACE_HANDLE);
+    acquire_object(call, &block, SPACE_HANDLE);
 }
 
 static void handle_retain(struct call *call) {
@@ -112,7 +114,7 @@ static void acquire_event(struct call *call) {
                           .parent = call->arguments[0],
                           .type = TYPE_CL_OBJECT,
                           .parent_type = TYPE_CL_OBJECT};
-    acquire_object(call, block, SPACE_HANDLE);
+    acquire_object(call, &block, SPACE_HANDLE);
 }
 
 /* Many drivers give a buffer its memory only when it is first used. */

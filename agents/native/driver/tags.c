@@ -66,7 +66,8 @@ static void *tag(void *block) {
     if (size < GRANULE || size % (GRANULE / 2) || !first_leaf || !last_leaf) return block;
     *granule(last_leaf, last) = TAG_END | (size % GRANULE ? TAG_HALF : 0);
     uint8_t *start = granule(first_leaf, (word)block);
-    STORE(*start, *start | TAG_START | (LOAD(lending) ? TAG_LENT : 0));
+    STORE(*start,
+          *start | TAG_START | (LOAD(lending) ? TAG_LENT : 0) | (size > LARGEST_WIPED ? TAG_LARGE : 0));
     return block;
 }
 
@@ -104,20 +105,20 @@ static void *first_realloc(void *block, size_t size) {
 static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
     static void *rings[RINGS][RING_SLOTS];
     static THREAD_LOCAL unsigned turn;
-    size_t size = malloc_usable_size(block);
     if (*start & TAG_RETIRED) {
         /* A double free: let the allocator see both. */
-        untag(block, start, size);
+        untag(block, start, malloc_usable_size(block));
         LOAD(next_free)(block);
-    } else if (size > LARGEST_WIPED) {
-        untag(block, start, size);
+    } else if (*start & TAG_LARGE) {
+        untag(block, start, malloc_usable_size(block));
     } else {
         *start |= TAG_RETIRED;
         void **slot = &rings[mix((word)&turn) >> 58][turn++ % RING_SLOTS];
         block = __atomic_exchange_n(slot, block, __ATOMIC_ACQ_REL);
         if (!(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
-        size = malloc_usable_size(block);
-        explicit_bzero(block, size);
+        size_t size = malloc_usable_size(block);
+        /* The pointer that it is freed through keeps the compiler from dropping this. */
+        memset(block, 0, size);
         untag(block, start, size);
         if (LOAD(dallocx)) {
             dallocx(block, MALLOCX_TCACHE_NONE);

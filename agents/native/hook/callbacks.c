@@ -10,7 +10,8 @@ struct pending {
 
 void hold(word value) {
     if (value)
-        blocks_add((struct block){.address = value, .type = TYPE_HOLD, .flags = BLOCK_HIDDEN | BLOCK_SHARED});
+        blocks_add(
+            &(struct block){.address = value, .type = TYPE_HOLD, .flags = BLOCK_HIDDEN | BLOCK_SHARED});
 }
 
 static void leave(struct pending *pending) {

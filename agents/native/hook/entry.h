@@ -5,4 +5,4 @@
 #define STUB_BYTES 16
 #define BINDING_BYTES 16
 #define CALL_KEPT 112
-#define CALL_BYTES 192
+#define CALL_BYTES 208

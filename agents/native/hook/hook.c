@@ -64,13 +64,13 @@ bool call_forward(struct call *call) {
     typedef word narrow(word, word, word, word, word, word);
     typedef word wide(word, word, word, word, word, word, word, word, word, word, word, word, word, word);
     const word *a = call->arguments;
-    errno = current.error;
+    *call->error = current.error;
     if (call->hook->words <= REGISTER_WORDS)
         call->result = ((narrow *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5]);
     else
         call->result = ((wide *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10],
                                             a[11], a[12], a[13]);
-    current.error = errno;
+    current.error = *call->error;
     return (int32_t)call->result == 0;
 }
 
@@ -91,7 +91,10 @@ __attribute__((no_sanitize_address)) struct dispatched
 hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
     struct current outer = current;
     const struct hook *hook = binding->hook;
-    current = (struct current){hook, ~call->arguments[0], frame, errno};
+    static THREAD_LOCAL int *error;
+    if (!error) error = &errno;
+    call->error = error;
+    current = (struct current){hook, ~call->arguments[0], frame, *error};
     call->frame = frame;
     call->hook = hook;
     call->acquired = false;
@@ -111,7 +114,7 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
         else hook->handle(call);
     }
     struct dispatched done = {call->result, call->acquired ? bytes_to_wipe(frame) : 0};
-    errno = current.error;
+    *call->error = current.error;
     current = outer;
     return done;
 }
@@ -122,25 +125,25 @@ const struct hook *hook_named(const struct hook *hooks, size_t count, const char
     return NULL;
 }
 
-bool call_record(struct block block, uint32_t site) {
-    block.site = site;
+bool call_record(struct block *block, uint32_t site) {
+    block->site = site;
     bool steady = blocks_add(block);
     exit_watch();
     copier_start();
     return !steady;
 }
 
-void call_acquire(struct call *call, struct block block, enum space space) {
+void call_acquire_block(struct call *call, struct block *block, enum space space) {
     /* What a driver allocates through its own entry points it may free by ways that we do not see. */
-    if (!block.address || is_driver(call->frame[1]) || !run_folder()) return;
-    segments_note(&block);
-    if (block.flags & BLOCK_HIDDEN) {
+    if (!block->address || is_driver(call->frame[1]) || !run_folder()) return;
+    segments_note(block);
+    if (block->flags & BLOCK_HIDDEN) {
         blocks_add(block);
         call->acquired = true;
         return;
     }
     uint32_t site = site_of_call(call, space);
-    shortage_relieved(site, block.size);
+    shortage_relieved(site, block->size);
     call->acquired |= call_record(block, site);
 }
 
@@ -156,6 +159,8 @@ void handle_release(struct call *call) {
     struct released released = blocks_release(call->hook->type, ARGUMENT(call, subject));
     blocks_settle(&released, call_forward(call));
 }
+
+void handle_checked(struct call *call) { call_forward(call); }
 
 void handle_lending(struct call *call) {
     tags_lend(1);

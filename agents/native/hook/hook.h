@@ -34,6 +34,7 @@ struct call {
     const struct hook *hook;
     word real;
     word result;
+    int *error;    /* the thread's errno */
     bool acquired; /* the dead stack is to be wiped on return */
 };
 
@@ -64,13 +65,18 @@ static inline struct block call_block(const struct call *call, word address) {
                           .parent_type = hook->type};
 }
 /* Returns whether to wipe stale copies of its address, which a site that has never kept a block is spared. */
-bool call_record(struct block block, uint32_t site);
+bool call_record(struct block *block, uint32_t site);
 /* Records a block as allocated by this call's stack. */
-void call_acquire(struct call *call, struct block block, enum space space);
+void call_acquire_block(struct call *call, struct block *block, enum space space);
+static inline void call_acquire(struct call *call, struct block block, enum space space) {
+    call_acquire_block(call, &block, space);
+}
 /* Adds a reference; to a block that is not in the ledger, the first. */
 void call_retain(struct call *call, word address);
 
 /* Handlers that back ends share. */
 void handle_release(struct call *call);
+/* For calls that are hooked only to see whether they fail. */
+void handle_checked(struct call *call);
 /* For calls during which the driver copies pointers that it will use on the program's behalf. */
 void handle_lending(struct call *call);

@@ -29,7 +29,7 @@ static bool is_block(uint32_t number, const void *wanted) {
     return block->address == key->address && block->type == key->type;
 }
 
-static struct index_slot *find_slot(enum block_type type, word address) {
+static inline struct index_slot *find_slot(enum block_type type, word address) {
     return index_find(&state.index, hash_of(type, address), is_block, &(struct key){address, type});
 }
 
@@ -38,7 +38,7 @@ struct block *blocks_find(enum block_type type, word address) {
     return slot ? block_at(slot->number) : NULL;
 }
 
-static bool insert(const struct block *block) {
+static inline bool insert(const struct block *block) {
     uint32_t number = 0;
     bool fresh = !block_at(state.first_free);
     if (index_make_room(&state.index)) number = fresh ? ledger_reserve(TABLE_BLOCKS) : state.first_free;
@@ -56,7 +56,7 @@ static bool insert(const struct block *block) {
     return true;
 }
 
-static void erase(struct header *header, struct index_slot *slot, uint64_t time) {
+static inline void erase(struct header *header, struct index_slot *slot, uint64_t time) {
     struct block *block = block_at(slot->number);
     site_freed(header, block, time, false);
     STORE(block->born, 0);
@@ -74,13 +74,13 @@ static void note_retain(struct block *block, uint32_t site) {
 
 uint64_t blocks_latest(void) { return LOAD(state.last_born); }
 
-bool blocks_add(struct block block) {
+bool blocks_add(struct block *block) {
     struct header *header = ledger_lock();
     if (!header) return false;
     uint64_t time = ledger_time();
-    struct index_slot *same = find_slot(block.type, block.address);
-    if (same && block.flags & BLOCK_SHARED) {
-        note_retain(block_at(same->number), block.site);
+    struct index_slot *same = find_slot(block->type, block->address);
+    if (same && block->flags & BLOCK_SHARED) {
+        note_retain(block_at(same->number), block->site);
         ledger_unlock();
         return false;
     }
@@ -88,18 +88,18 @@ bool blocks_add(struct block block) {
      */
     if (same) erase(header, same, time);
 
-    struct block *parent = block.parent ? blocks_find(block.parent_type, block.parent) : NULL;
-    if (parent && !block.context) block.context = parent->context;
-    if (!parent) block.flags &= (uint16_t)~BLOCK_HOLDS_PARENT;
-    block.born = time > state.last_born ? time : state.last_born + 1;
-    STORE(state.last_born, block.born);
-    block.references = 1;
+    struct block *parent = block->parent ? blocks_find(block->parent_type, block->parent) : NULL;
+    if (parent && !block->context) block->context = parent->context;
+    if (!parent) block->flags &= (uint16_t)~BLOCK_HOLDS_PARENT;
+    block->born = time > state.last_born ? time : state.last_born + 1;
+    STORE(state.last_born, block->born);
+    block->references = 1;
     bool steady = false;
-    if (!block.site && !(block.flags & BLOCK_HIDDEN)) {
+    if (!block->site && !(block->flags & BLOCK_HIDDEN)) {
         ledger_overflowed();
-    } else if (insert(&block)) {
-        steady = site_allocated(header, &block);
-        if (block.flags & BLOCK_HOLDS_PARENT) parent->references++;
+    } else if (insert(block)) {
+        steady = site_allocated(header, block);
+        if (block->flags & BLOCK_HOLDS_PARENT) parent->references++;
     }
     ledger_unlock();
     return steady;

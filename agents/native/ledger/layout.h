@@ -44,6 +44,15 @@ enum block_type {
     TYPE_CL_MAPPING,
     TYPE_POOL, /* its address is a pointer, or the Python object that owns it */
     TYPE_CUSTOM_POOL,
+    TYPE_HIP_POINTER,
+    TYPE_HIP_OBJECT,
+    TYPE_HIP_REGISTERED,
+    TYPE_HIP_RESERVATION,
+    TYPE_HIP_PHYSICAL,
+    TYPE_HIP_MAPPING,
+    TYPE_HSA_POINTER,
+    TYPE_OPENMP_MAPPING,
+    TYPE_OPENMP_POINTER,
     TYPE_CUDA_POINTER,
     TYPE_CUDA_OBJECT,
     TYPE_CUDA_REGISTERED,
@@ -186,6 +195,7 @@ enum tag {
     TAG_HALF = 1 << 2,    /* in the middle of it */
     TAG_LENT = 1 << 3,    /* it may hold pointers on the program's behalf, as a graph's nodes do */
     TAG_RETIRED = 1 << 4, /* it has been freed, and waits to be wiped */
+    TAG_LARGE = 1 << 5,   /* it is too large to wipe */
 };
 
 struct tag_leaf {

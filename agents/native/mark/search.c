@@ -95,27 +95,33 @@ static inline uint64_t word_at(const uint8_t *bytes) {
     return value;
 }
 
-/* An int of two digits follows a reference count, a type and its length: 2, or 2 << 3 from 3.12 on. A freed
- * one has a link in place of its count. */
+/* An int's digits follow a reference count, a type and their number, which from 3.12 on is shifted by 3. A
+ * freed one has a link in place of its count. */
+static inline bool is_python_int(const uint8_t *digits, uint64_t count) {
+    uint64_t length = word_at(digits - 8), references = word_at(digits - 24);
+    return (length == count || length == count << 3) && references &&
+           !(references >> 32 && references >> ADDRESS_BITS == 0);
+}
+
+/* One digit is enough for the heap of an interpreter that is not position-independent. Garbage follows it. */
 static inline void reach_python_int(struct graph *graph, const struct span *span, const uint8_t *digits,
                                     uint64_t value) {
-    uint64_t length = word_at(digits - 8), references = word_at(digits - 24);
-    if ((length != 2 && length != 2 << 3) || !references ||
-        (references >> 32 && references >> ADDRESS_BITS == 0))
-        return;
-    uint64_t address = (value & UINT32_MAX) | (value >> 32) << DIGIT_BITS;
-    if (address <= ADDRESS_MASK) reach(graph, span, address, false);
+    uint64_t low = value & UINT32_MAX, high = value >> 32;
+    if (low >> DIGIT_BITS) return;
+    if (high && high <= ADDRESS_MASK >> DIGIT_BITS && is_python_int(digits, 2))
+        reach(graph, span, low | high << DIGIT_BITS, false);
+    else if (high && graph->regions[low >> REGION_SHIFT] && is_python_int(digits, 1))
+        reach(graph, span, low, false);
 }
 
 static void search_aligned(struct graph *graph, const struct span *span, const uint8_t *at,
                            const uint8_t *end) {
-    const uint64_t not_digits = ~(((UINT64_C(1) << DIGIT_BITS) - 1) | (ADDRESS_MASK >> DIGIT_BITS) << 32);
     const bool python = graph->python && span->source == SOURCE_PROGRAM;
     for (; at < end; at += 8) {
         uint64_t value = word_at(at);
         if (graph->coarse[(value & ADDRESS_MASK) >> COARSE_SHIFT] && value)
             reach(graph, span, value & ADDRESS_MASK, value > ADDRESS_MASK);
-        if (python && !(value & not_digits) && value >> 32) reach_python_int(graph, span, at, value);
+        if (python && value >> 32) reach_python_int(graph, span, at, value);
     }
 }
 

@@ -7,7 +7,7 @@ void pool_acquire(struct call *call, const char *pool, enum space space, word ke
                   uint64_t size) {
     segments_claim_fresh(pool, address);
     struct block block = {.address = key, .size = size, .flags = BLOCK_POOL_HOLDS, .type = TYPE_POOL};
-    call_record(block, site_of_block(call, pool, space));
+    call_record(&block, site_of_block(call, pool, space));
 }
 
 void pool_acquire_object(struct call *call, const char *pool, enum space space, word owner, word address_name,
@@ -38,7 +38,7 @@ static void handle_custom_alloc(struct call *call) {
     struct block block = {
         .address = address, .size = call->arguments[2], .flags = BLOCK_RANGE, .type = TYPE_CUSTOM_POOL};
     if (space == SPACES || space == SPACE_HANDLE) space = SPACE_DEVICE;
-    call->acquired = call_record(block, site_of_block(call, pool, space));
+    call->acquired = call_record(&block, site_of_block(call, pool, space));
 }
 
 static void handle_custom_free(struct call *call) { blocks_release(TYPE_CUSTOM_POOL, call->arguments[0]); }

@@ -40,17 +40,25 @@ static int64_t instruction_of(const struct python_layout *layout, word frame, wo
     return (int64_t)(python_field(frame, layout->instruction) - code - (word)layout->instructions);
 }
 
-/* A freed code object's address is soon another's, so what it points to counts too. */
+/* A freed code object's address is soon another's, and so are those of its parts. */
+static uint64_t code_identity(const struct python_layout *layout, word code) {
+    if (layout->serial) return mix(code) + (uint32_t)python_field(code, layout->serial);
+    word lines = python_field(code, layout->line_table);
+    /* A bytes object has its length where a string does. Its table's last word is enough to tell by. */
+    word length = python_field(lines, PY_STRING_LENGTH), end;
+    memcpy(&end, (const char *)lines + PY_BYTES_DATA + length - sizeof end, sizeof end);
+    return mix(mix(code + 3 * python_field(code, layout->filename) + 5 * python_field(code, layout->name)) +
+               mix(end + length) + (uint32_t)python_field(code, layout->first_line));
+}
+
 static uint64_t own_identity(const struct python_layout *layout) {
     uint64_t identity = 0;
     word frame = innermost(layout);
     for (int depth = 0; frame && depth < MAX_DEPTH; frame = python_field(frame, layout->previous), depth++) {
         word code = code_of(layout, frame);
         if (!code || python_field(code, PY_OB_TYPE) != python.PyCode_Type) continue;
-        uint64_t names = mix(python_field(code, layout->filename) + 3 * python_field(code, layout->name) +
-                             5 * python_field(code, layout->line_table) +
-                             (uint32_t)python_field(code, layout->first_line));
-        identity = mix(identity + names + (code << 16) + (uint64_t)instruction_of(layout, frame, code)) | 1;
+        uint64_t instruction = (uint64_t)instruction_of(layout, frame, code);
+        identity = mix(identity + code_identity(layout, code) + (instruction << 32)) | 1;
     }
     return identity;
 }

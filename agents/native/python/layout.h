@@ -17,6 +17,7 @@ enum {
     PY_METH_NOARGS = 4,
     PY_METH_ANY_ARGS = 3,
     PY_IMMUTABLE_TYPE = 1 << 8,
+    PY_BYTES_DATA = 32,
     PY_STRING_LENGTH = 16,
     PY_STRING_STATE = 32,
     PY_STRING_KIND_SHIFT = 2,
@@ -32,16 +33,16 @@ struct python_layout {
     int16_t innermost, in_cframe;
     /* In a frame. `instruction` is a pointer to the code's `instructions`, or where those are 0, an index. */
     int16_t previous, code, instruction, owner;
-    /* In a code object. */
-    int16_t instructions, filename, name, line_table, first_line;
+    /* In a code object. From 3.12 each has a `serial` number. */
+    int16_t instructions, filename, name, line_table, first_line, serial;
     /* Where a string's characters start. */
     int16_t ascii_text, other_text;
 };
 
 static const struct python_layout python_layouts[PY_NEWEST - PY_OLDEST + 1] = {
-    {24, -1, 24, 32, 96, 0, 0, 104, 112, 120, 40, 48, 72},
-    {56, 8, 48, 32, 56, 69, 184, 112, 128, 136, 72, 48, 72},
-    {56, 0, 8, 0, 56, 70, 192, 112, 128, 136, 68, 40, 56},
-    {72, -1, 8, 0, 56, 70, 200, 112, 128, 136, 68, 40, 56},
-    {72, -1, 8, 0, 56, 74, 208, 112, 128, 136, 68, 40, 56},
+    {24, -1, 24, 32, 96, 0, 0, 104, 112, 120, 40, 0, 48, 72},
+    {56, 8, 48, 32, 56, 69, 184, 112, 128, 136, 72, 0, 48, 72},
+    {56, 0, 8, 0, 56, 70, 192, 112, 128, 136, 68, 92, 40, 56},
+    {72, -1, 8, 0, 56, 70, 200, 112, 128, 136, 68, 92, 40, 56},
+    {72, -1, 8, 0, 56, 74, 208, 112, 128, 136, 68, 92, 40, 56},
 };

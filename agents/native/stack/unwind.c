@@ -50,8 +50,7 @@ void unwind_forget(void) {
     for (size_t i = 0; i < TRAILS; i++) STORE(trails[i].key, 0);
 }
 
-struct range thread_stack(void) {
-    if (own_stack.end) return own_stack;
+static __attribute__((noinline)) struct range find_stack(void) {
     own_stack = (struct range){1, 1};
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes) != 0) return own_stack;
@@ -62,6 +61,8 @@ struct range thread_stack(void) {
     pthread_attr_destroy(&attributes);
     return own_stack;
 }
+
+struct range thread_stack(void) { return own_stack.end ? own_stack : find_stack(); }
 
 static size_t find_build_id(const struct object *object, const uint8_t **id) {
     for (const ElfW(Phdr) *segment = object->headers; segment < object->headers + object->header_count;
@@ -202,12 +203,21 @@ __attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word 
 static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool
 still_holds(const volatile struct trail *trail, const word *frame, word room) {
     uint32_t count = trail->count;
+    word differences = count > TRAIL_WORDS;
     for (uint32_t i = 0; i < count && i < TRAIL_WORDS; i++) {
         uint32_t offset = trail->offsets[i];
-        if (offset + sizeof(word) > room || *(const word *)((word)frame + offset) != trail->values[i])
-            return false;
+        if (offset >= room) return false;
+        differences |= *(const word *)(((word)frame + offset) & -sizeof(word)) ^ trail->values[i];
     }
-    return count <= TRAIL_WORDS;
+    return !differences;
+}
+
+static __attribute__((noinline, no_sanitize_address, no_sanitize_thread)) uint64_t
+retrace(const word *frame, struct trail *trail) {
+    uint64_t identity = 0;
+    if (trail) trail->count = 0;
+    walk(frame, NULL, trail, &identity);
+    return identity;
 }
 
 __attribute__((no_sanitize_address, no_sanitize_thread)) uint64_t unwind_identity(const word *frame) {
@@ -219,12 +229,10 @@ __attribute__((no_sanitize_address, no_sanitize_thread)) uint64_t unwind_identit
     if (usable && LOAD(trail->key) == key && still_holds(trail, frame, stack.end - (word)frame)) {
         identity = LOAD(trail->identity);
         if (LOAD(trail->version) == version) return identity;
-        identity = 0;
     }
     usable = usable && __atomic_compare_exchange_n(&trail->version, &version, version + 1, false,
                                                    __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
-    if (usable) trail->count = 0;
-    walk(frame, NULL, usable ? trail : NULL, &identity);
+    identity = retrace(frame, usable ? trail : NULL);
     if (usable) {
         STORE(trail->key, key);
         STORE(trail->identity, identity);

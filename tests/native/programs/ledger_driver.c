@@ -49,7 +49,7 @@ int main(void) {
             block.context = number();
             block.flags = number();
             block.site = read_site();
-            blocks_add(block);
+            blocks_add(&block);
         } else if (strcmp(command, "retain") == 0) {
             struct block key = read_key();
             blocks_retain(key.type, key.address, read_site());

@@ -1,0 +1,179 @@
+"""Seeded allocation patterns through the real ledger, on a clock that the test moves."""
+
+import itertools
+import os
+import random
+import subprocess
+
+import pytest
+
+from leakledger.ledger.file import LedgerFile
+from leakledger.ledger.layout import Space, Type
+from leakledger.run.growing import growing_sites
+from leakledger.run.sites import KnownSite
+from support.ledger_driver import build_driver
+
+# The driver takes a site's space from its number.
+WATCHED, SCRATCH, LATER = (Space.DEVICE + len(Space) * n for n in range(3))
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    return build_driver(tmp_path_factory.mktemp("growth"))
+
+
+class Job:
+    def __init__(self, seed):
+        self.dice = random.Random(seed)
+        self.steps = self.dice.randint(150, 1500)
+        self.pause = self.dice.choice([10**5, 10**7, 10**9])
+        self.commands, self.kept, self.time = [], [], 1
+        self._addresses = itertools.count(1 << 20, 16)
+
+    def allocate(self, site=WATCHED, size=4096):
+        address = next(self._addresses)
+        self.commands.append(f"add {Type.CUDA_POINTER} {address} 0 0 {size} 1 0 {site}")
+        self.wait(1000)
+        return address
+
+    def keep(self, size=4096):
+        self.kept.append(self.allocate(size=size))
+
+    def free(self, *addresses):
+        self.commands += [f"release {Type.CUDA_POINTER} {address} 1" for address in addresses]
+
+    def clear(self):
+        self.free(*self.kept)
+        self.kept.clear()
+
+    def wait(self, nanoseconds):
+        self.time += nanoseconds
+        self.commands.append(f"wait {nanoseconds}")
+
+    def loop(self, share=1.0, site=SCRATCH):
+        for step in range(int(self.steps * share)):
+            self.free(*(self.allocate(site) for _ in range(4)))
+            yield step
+            self.wait(self.dice.randint(self.pause // 2, self.pause))
+
+
+def steady_leak(job):
+    for _ in job.loop():
+        job.keep(job.dice.randint(1000, 8000))
+
+
+def torn_down(job):
+    steady_leak(job)
+    job.clear()
+
+
+def idle_server(job):
+    steady_leak(job)
+    job.wait(10**13)
+
+
+def leak_among_churn(job):
+    for step in job.loop(5):
+        job.keep()
+        if step % 7:
+            job.free(job.kept.pop())
+
+
+def rising_sawtooth(job):
+    for step in job.loop(4):
+        job.keep()
+        if step % 20 == 19:
+            job.free(*(job.kept.pop() for _ in range(15)))
+
+
+def late_leak(job):
+    for _ in job.loop():
+        job.free(job.allocate())
+    steady_leak(job)
+
+
+def leak_then_other_work(job):
+    steady_leak(job)
+    list(job.loop(1, LATER))
+
+
+def ever_larger(job):
+    for step in job.loop():
+        old = job.kept[:]
+        job.kept = [job.allocate(size=(step + 1) << 16)]
+        job.free(*old)
+
+
+def loading(job):
+    for _ in range(job.steps):
+        job.keep()
+        job.wait(job.pause)
+    list(job.loop(0.3))
+
+
+def warm_up(job):
+    for step in job.loop():
+        if step < job.steps * 0.6:
+            job.keep()
+
+
+def bounded_cache(job):
+    limit = job.steps * job.dice.uniform(0.1, 0.7)
+    for _ in job.loop():
+        job.keep()
+        if len(job.kept) > limit:
+            job.free(job.kept.pop(0))
+
+
+def cache_of_random_keys(job):
+    seen = set()
+    for _ in job.loop(3):
+        if (key := job.dice.randrange(job.steps)) not in seen:
+            seen.add(key), job.keep()
+
+
+def sawtooth(job):
+    for _ in range(job.dice.randint(2, 30)):
+        job.clear()
+        for _ in job.loop(job.dice.uniform(0.3, 0.5)):
+            job.keep()
+
+
+def doubling_buffer(job):
+    for step in job.loop(4):
+        if not step & (step + 1):
+            job.clear()
+            job.keep((step + 1) << 16)
+
+
+def batch_then_sleep(job):
+    for _ in range(job.steps):
+        job.keep()
+    job.wait(2 * 10**9)
+
+
+GROWING = [steady_leak, torn_down, idle_server, leak_among_churn, rising_sawtooth, late_leak]
+GROWING += [leak_then_other_work, ever_larger]
+HEALTHY = [loading, warm_up, bounded_cache, cache_of_random_keys, sawtooth, doubling_buffer, batch_then_sleep]
+
+
+def verdict(driver, folder, job):
+    folder.mkdir()
+    environment = os.environ | {"LEDGER_FOLDER": str(folder)}
+    subprocess.run(driver, input="\n".join(job.commands), text=True, env=environment, check=True)
+    ledger = LedgerFile(next(folder.iterdir()))
+    sites, allocations = ledger.sites(), int(ledger.header()["allocations"])
+    ledger.remove()
+    known = [KnownSite("device", python=True) for _ in sites[1:]]
+    found = growing_sites(sites, known, job.time, allocations)
+    return {int(sites[number]["frames"][sites[number]["depth"] - 1]) for number in found}
+
+
+@pytest.mark.parametrize("pattern", [*GROWING, *HEALTHY], ids=lambda pattern: pattern.__name__)
+def test_pattern(driver, tmp_path, pattern):
+    wrong = []
+    for seed in range(20):
+        pattern(job := Job(seed))
+        if verdict(driver, tmp_path / str(seed), job) != ({WATCHED} if pattern in GROWING else set()):
+            wrong.append((seed, job.steps))
+    assert wrong == []
