@@ -4,7 +4,7 @@ CFLAGS ?= -O2 -g
 FLAGS = -std=gnu11 -D_GNU_SOURCE -I. -fPIC -shared -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
 	-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes -Wl,-z,now,-z,relro,-z,defs
 
-PRELOADED = clock.c process.c spawn.c hook/entry.S $(wildcard $(addsuffix /*.c,backend driver hook ledger pool python scan stack))
+PRELOADED = clock.c process.c spawn.c hook/entry.S $(wildcard $(addsuffix /*.c,backend driver fault hook ledger pool python scan stack))
 HEADERS = $(wildcard *.h */*.h */*.def)
 
 all: $(DESTINATION)/libleakledger.so $(DESTINATION)/libleakledger-mark.so

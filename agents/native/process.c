@@ -2,6 +2,7 @@
 #include "base.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "fault/frees.h"
 #include "hook/origin.h"
 #include "ledger/blocks.h"
 #include "ledger/ledger.h"
@@ -34,6 +35,8 @@ static void in_child(void) {
     origins_abandon();
     frames_abandon();
     shortage_abandon();
+    frees_abandon();
+    facts_set(FACT_FORKED);
     unwind_forget();
     imports_abandon();
     copier_abandon();

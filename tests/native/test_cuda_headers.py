@@ -91,6 +91,7 @@ GIVEN_AN_ADDRESS = {"handle_register", "handle_map"}
 
 # The forms from before CUDA 3.2, whose device pointers and sizes have 32 bits.
 OBSOLETE = {
+    *(f"cuMemcpy{way}{form}" for way in ("HtoD", "DtoH", "DtoD") for form in ("", "Async")),
     "cuArray3DCreate",
     "cuArrayCreate",
     "cuCtxCreate",

@@ -11,7 +11,7 @@ from support.hook_tables import hook_table
 GLIBC = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0"}
 FROM_LIBC = {
     *("__libc_start_main", "exit", "_exit", "_Exit", "quick_exit"),
-    *("dlsym", "dlclose", "free", "realloc", "makecontext", "sigaltstack"),
+    *("dlsym", "dlclose", "free", "realloc", "makecontext", "sigaltstack", "sigaction", "signal"),
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
 }

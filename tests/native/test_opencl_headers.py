@@ -16,7 +16,7 @@ ROLES = {
         "handle_kernels": r"cl_kernel \* \w+",
         "handle_release": rf"{OBJECT} \w+|void \* ptr",
         "handle_retain": rf"{OBJECT} \w+",
-        "handle_svm_free": r"void \* svm_pointer",
+        "handle_silent_release": r"void \* svm_pointer",
         "handle_unmap": r"void \* mapped_ptr",
     },
     "size": r"size_t size",
@@ -115,7 +115,7 @@ def test_each_handler_reads_the_right_kind_of_result(opencl, rows):
         "handle_map": r"void \*",
         "handle_memory": "cl_mem",
         "handle_pointer": r"void \*",
-        "handle_svm_free": "void",
+        "handle_silent_release": "void",
         "opencl_handle_lookup": r"void \*",
     }
     for row in rows:

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 Records = NDArray[np.void]
 
 LEDGER_MAGIC = 0x0152454744454C4C
-HEADER_BYTES = 64 * 1024
+HEADER_BYTES = 128 * 1024
 EXTENT_BYTES = 256 * 1024
 MAX_EXTENTS = 8192
 MAX_DEPTH = 128
 NATIVE_DEPTH = 64
 MAX_SHORTAGES = 8
+MAX_FAULTS = 24
+LAST_CALLS = 16
 HISTORY_POINTS = 16
 POOL_BYTES = 32
 RECOVERY_MILLISECONDS = 2000
@@ -89,6 +91,7 @@ class Fact(IntFlag):
     NESTED_STACKS = 1 << 4
     PYTHON = 1 << 5
     PYTHON_GONE = 1 << 6
+    FORKED = 1 << 7
 
 
 class Tag(IntFlag):
@@ -104,6 +107,16 @@ class Piece(IntEnum):
     FAILED = 0
     COPIED = 1
     GONE = 2
+
+
+class Fault(IntEnum):
+    DOUBLE_FREE = 1
+    INVALID_FREE = 2
+    MISMATCHED_FREE = 3
+    FAILED_FREE = 4
+    USE_AFTER_RELEASE = 5
+    DEVICE = 6
+    COMPLAINT = 7
 
 
 class Occasion(IntEnum):
@@ -156,6 +169,39 @@ LINE = struct(number="u4", function="S124", file="S384")
 SHORTAGE = struct(
     time="u8", allocations="u8", request="u8", free="u8", total="u8", site="u4", count="u4", final="u4"
 )
+PAST_CALL = struct(argument="u8", result="u8", size="u8", name=f"S{NAME_BYTES}")
+FOLLOWER = struct(count="u4", call=f"S{NAME_BYTES}")
+FAULT = struct(
+    count="u4",
+    kind="u4",
+    status="i4",
+    site="u4",
+    allocated="u4",
+    freed="u4",
+    address="u8",
+    size="u8",
+    call=f"S{NAME_BYTES}",
+    text="S384",
+    followers=(FOLLOWER, 6),
+    last_calls=(PAST_CALL, LAST_CALLS),
+)
+CRASH_FRAME = struct(offset="u8", path="S504")
+CRASH = struct(
+    signal="u4",
+    pid="u4",
+    sender="u4",
+    depth="u4",
+    line_count="u4",
+    within_call="u4",
+    address="u8",
+    allocations="u8",
+    call=f"S{NAME_BYTES}",
+    text="S512",
+    executable="S504",
+    last_calls=(PAST_CALL, LAST_CALLS),
+    frames=(CRASH_FRAME, NATIVE_DEPTH),
+    lines=(LINE, 32),
+)
 SPACE_TOTAL = struct(live_bytes="u8", peak_bytes="u8", peak_number="u8")
 DRIVER = struct(start="u8", end="u8", tls_module="u8", tls_bytes="u8")
 INTERPRETER = struct(minor="u8", state="u8", type_type="u8")
@@ -183,6 +229,8 @@ HEADER = struct(
     opencl_capacity="u8",
     rank="S16",
     shortages=(SHORTAGE, MAX_SHORTAGES),
+    faults=(FAULT, MAX_FAULTS),
+    faults_left_out="u8",
     facts=FACTS,
     mailbox=MAILBOX,
     unhooked=f"S{NAME_BYTES}",

@@ -16,7 +16,7 @@ from leakledger import output, site_rules, terminal
 from leakledger.errors import UserError
 from leakledger.ledger.file import DamagedLedger
 from leakledger.masking import mask
-from leakledger.run import coverage, launch
+from leakledger.run import coverage, faults, launch
 from leakledger.run.outbox import Outbox
 from leakledger.run.process import Process
 from leakledger.run.processes import Processes, Scans
@@ -62,9 +62,9 @@ class _Auditor:
         self._audit = audit
         self._rules = site_rules.load_rules()
         self._suppressions = audit.plan.suppressions or site_rules.load_suppressions(())
-        self._processes = Processes(
-            audit, Sites(self._rules, self._suppressions), self._answer_user, self._post
-        )
+        self._sites = Sites(self._rules, self._suppressions)
+        self._crashed: set[int] = set()
+        self._processes = Processes(audit, self._sites, self._answer_user, self._post)
         self._watch = coverage.Watch(os.getppid())
         self._recording = threading.Lock()
         self.outbox = Outbox(uuid.uuid4().hex, audit.plan.upload)
@@ -141,6 +141,9 @@ class _Auditor:
         events: list[Event] = [Gap(message=gap) for gap in gaps]
         if not any(checkpoint.usage for checkpoint in self.outbox.state.checkpoints.values()):
             events.append(Gap(message=coverage.NOTHING_SEEN))
+        died = status is not None and os.WIFSIGNALED(status) and os.WTERMSIG(status) in faults.FATAL
+        if status and died and self._processes.pids and not (self._crashed or self._audit.plan.valgrind):
+            events.append(faults.unseen_crash(self._rules, os.WTERMSIG(status)))
         if self._audit.plan.valgrind:
             from leakledger import memcheck
 
@@ -152,6 +155,9 @@ class _Auditor:
 
     def _close_ended(self) -> list[Process]:
         """Records the processes that have ended, and returns the rest."""
+        for pid, fault in faults.crashes(self._rules, self._sites, self._audit.folder):
+            self._crashed.add(pid)
+            self._post([fault])
         running = []
         for process in self._processes.current():
             if process.has_ended() and process.busy.acquire(blocking=False):
@@ -175,8 +181,8 @@ class _Auditor:
 
     def _record_faults(self, process: Process, *, ended: bool) -> bool:
         with suppress(DamagedLedger):
-            if process.ledger.started() and (faults := process.faults(ended=ended)):
-                self._post([*faults])
+            if process.ledger.started() and (found := process.faults(ended=ended)):
+                self._post([*found])
                 return True
         return False
 

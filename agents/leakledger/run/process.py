@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import psutil
 
+from leakledger.ledger import layout
 from leakledger.ledger.file import DamagedLedger, LedgerFile, Snapshot
 from leakledger.ledger.layout import Block, Fact, Occasion, Records, has
 from leakledger.masking import mask
-from leakledger.run import growing, marks, shortages, whereabouts
+from leakledger.run import faults, growing, marks, shortages, whereabouts
 from leakledger.run.catalogue import Catalogue
 from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
@@ -42,6 +43,8 @@ class Process:
         self._growing_at_exit: dict[int, Growing] | None = None  # before Python clears its modules
         self._announced: set[int] = set()
         self._shortages: dict[int, int] = {}  # by site, the count that has been reported
+        self._revisions: dict[int, int] = {}  # by place, of the faults when last seen and when last reported
+        self._reported: dict[int, int] = {}
         self._marks: set[str] = set()
 
     def has_ended(self) -> bool:
@@ -84,6 +87,23 @@ class Process:
 
     def faults(self, *, ended: bool) -> list[Fault]:
         """Those that are new, or whose count has risen."""
+        return [*self._recorded_faults(ended), *self._new_shortages(ended)]
+
+    def _recorded_faults(self, ended: bool) -> list[Fault]:
+        """A device's fault counts once, so it is reported when what follows from it has stopped coming."""
+        header, found = self.ledger.header(), []
+        for place, record in enumerate(header["faults"]):
+            before, now = self._revisions.get(place), faults.revision(record)
+            self._revisions[place] = now
+            settled = ended or before == now or record["kind"] != layout.Fault.DEVICE
+            if now and settled and self._reported.get(place) != now:
+                self._reported[place] = now
+                known = self.catalogue.known(self.ledger.sites())
+                executable = os.fsdecode(bytes(header["executable"]))
+                found.append(faults.recorded(self._sites.rules, self.ledger.name, record, known, executable))
+        return found
+
+    def _new_shortages(self, ended: bool) -> list[Fault]:
         records = shortages.standing(self.ledger.header(), None if ended else time.monotonic_ns())
         records = [each for each in records if each["count"] > self._shortages.get(int(each["site"]), 0)]
         if not records:
@@ -92,13 +112,13 @@ class Process:
         known = self.catalogue.known(sites)
         self._shortages |= {int(each["site"]): int(each["count"]) for each in records}
         split = self._split(sites, known)
-        faults = (
+        found = (
             shortages.fault_of(
                 self.ledger.name, each, sites, known, split.unaccounted_bytes if split else None
             )
             for each in records
         )
-        return [fault for fault in faults if fault]
+        return [fault for fault in found if fault]
 
     def waited(self, nanoseconds: int) -> None:
         """Time that it spent waiting for us is no sign that a site has come to rest."""
@@ -205,6 +225,8 @@ class Process:
         gaps = [f"{name} could not be scanned: {doubt}." for doubt in sorted(doubts)]
         if Fact.FULL in snapshot.facts:
             gaps.append(f"The ledger of {name} was full, so some of its blocks are missing.")
+        if snapshot.header["faults_left_out"]:
+            gaps.append(f"{name} had more different faults than its ledger holds, so some are left out.")
         if unhooked := os.fsdecode(snapshot.header["unhooked"]):
             gaps.append(f"{name} used {unhooked}, which was not intercepted.")
         if not ended:

@@ -38,7 +38,7 @@ class KnownSite:
 
 class Sites:
     def __init__(self, rules: Rules, suppressions: Suppressions) -> None:
-        self._rules = rules
+        self.rules = rules
         self._suppressions = suppressions
         self._symbolizer = Symbolizer()
         self._opening = threading.Lock()
@@ -58,8 +58,8 @@ class Sites:
     def resolve(
         self, record: np.void, modules: list[Module | None], lines: list[Frame], executable: str
     ) -> KnownSite:
-        space, call = SPACES[int(record["space"])], _text(record["call"])
-        pool = storable(_text(record["pool"]), MAX_NAME)
+        space, call = SPACES[int(record["space"])], text_of(record["call"])
+        pool = storable(text_of(record["pool"]), MAX_NAME)
         if record["segments"]:
             return KnownSite(space, segments_of=pool)
         frames = [
@@ -80,10 +80,10 @@ class Sites:
         symbolized = (
             frame for module, offset in places for frame in (module.frames(offset) if module else [Frame()])
         )
-        stack = tuple(pools.merged(self._rules, symbolized, python, executable)[:MAX_FRAMES])
+        stack = tuple(pools.merged(self.rules, symbolized, python, executable)[:MAX_FRAMES])
         key = (space, call, pool, executable, stack)
         if key not in self._known:
-            rules, native = self._rules, stack[: len(stack) - len(python)]
+            rules, native = self.rules, stack[: len(stack) - len(python)]
             if pool:
                 site = pools.block_site(rules, pool, space, stack, executable)
             else:
@@ -101,17 +101,25 @@ class Sites:
             )
         return self._known[key]
 
+    def frames_at(self, places: list[tuple[str, int]]) -> list[Frame]:
+        """For frames that are known by their file's path."""
+        with self._opening:
+            modules = {path: self._symbolizer.add(path, b"") for path, _ in places if path}
+        return [
+            each for path, offset in places for each in (modules[path].frames(offset) if path else [Frame()])
+        ]
+
     def suppression(self, site: KnownSite, kind: Kind) -> str | None:
         return self._suppressions.match(kind, site.call, site.stack)
 
 
 def line_of(record: np.void) -> Frame:
     return Frame(
-        function=_text(record["function"]),
-        file=_text(record["file"]),
+        function=text_of(record["function"]),
+        file=text_of(record["file"]),
         line=min(int(record["number"]), MAX_COUNT),
     )
 
 
-def _text(field: bytes) -> str:
+def text_of(field: bytes) -> str:
     return storable(field.partition(b"\0")[0].decode(errors="backslashreplace"))

@@ -228,13 +228,14 @@ static void handle_unknown_form(struct call *call) {
     call_forward(call);
 }
 
-static bool has_hooked_form(const char *base) {
+static const struct hook *some_form(const char *base) {
     size_t length = strlen(base);
     for (size_t i = 0; i < COUNT(cuda_hooks); i++) {
         const char *name = cuda_hooks[i].name;
-        if (strncmp(name, base, length) == 0 && (name[length] == '\0' || name[length] == '_')) return true;
+        if (strncmp(name, base, length) == 0 && (name[length] == '\0' || name[length] == '_'))
+            return &cuda_hooks[i];
     }
-    return false;
+    return NULL;
 }
 
 /* The caller names a function without its suffix. Which form it was given shows only in the pointer. */
@@ -243,10 +244,11 @@ static void handle_lookup(struct call *call) {
     const char *base = (const char *)call->arguments[0];
     word *function = (word *)call->arguments[1];
     ledger_open();
-    if (!call_forward(call) || !*function || !has_hooked_form(base)) return;
+    const struct hook *form = call_forward(call) && *function ? some_form(base) : NULL;
+    if (!form) return;
     Dl_info symbol;
     bool exported =
         dladdr((void *)*function, &symbol) && (word)symbol.dli_saddr == *function && symbol.dli_sname;
     const struct hook *hook = exported ? cuda_hook(symbol.dli_sname) : NULL;
-    *function = hook_bind(hook ? hook : &unknown_form, *function);
+    if (hook || form->handle != handle_checked) *function = hook_bind(hook ? hook : &unknown_form, *function);
 }

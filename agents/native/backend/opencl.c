@@ -2,11 +2,14 @@
 #include "backend/opencl.h"
 
 #include "backend/opencl_icd.h"
+#include "fault/frees.h"
 #include "hook/callbacks.h"
 #include "hook/origin.h"
 #include "ledger/shortage.h"
 
 #include <string.h>
+
+enum { MOST_CHECKED = 16 };
 
 static void acquire_object(struct call *call, struct block *block, enum space space) {
     if (!block->address) return;
@@ -101,9 +104,24 @@ static void handle_pointer(struct call *call) {
     call_acquire(call, call_block(call, call->result), call->hook->space);
 }
 
-/* It returns nothing, so it cannot fail. */
-static void handle_svm_free(struct call *call) {
-    blocks_release(TYPE_CL_SVM, ARGUMENT(call, subject));
+/* The count and the list are two arguments in a row. */
+static void check_events(const struct call *call, size_t count_at) {
+    const word *events = (const word *)call->arguments[count_at + 1];
+    for (uint32_t i = 0; events && i < (uint32_t)call->arguments[count_at] && i < MOST_CHECKED; i++)
+        frees_check_object(call, events[i], false);
+}
+
+static void handle_wait(struct call *call) {
+    check_events(call, 0);
+    call_forward(call);
+}
+
+static void handle_kernel_argument(struct call *call) {
+    word value;
+    if (call->arguments[2] == sizeof value && call->arguments[3]) {
+        memcpy(&value, (const void *)call->arguments[3], sizeof value);
+        frees_check_object(call, value, true);
+    }
     call_forward(call);
 }
 
@@ -119,6 +137,7 @@ static void acquire_event(struct call *call) {
 
 /* Many drivers give a buffer its memory only when it is first used. */
 static void handle_enqueue(struct call *call) {
+    if (call->hook->event > 2) check_events(call, call->hook->event - 3);
     if (call_forward(call)) acquire_event(call);
     else if ((int32_t)call->result == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE)
         note_shortage(call, SPACE_DEVICE, 0);
@@ -149,7 +168,8 @@ static void handle_map(struct call *call) {
 }
 
 static void handle_unmap(struct call *call) {
-    handle_release(call);
+    struct released released = blocks_release(TYPE_CL_MAPPING, ARGUMENT(call, subject));
+    blocks_settle(&released, call_forward(call));
     if ((int32_t)call->result == 0) acquire_event(call);
 }
 
@@ -182,9 +202,10 @@ static void handle_enqueued_free(struct call *call) {
         .parent = at + 1
 #define IMAGE handle_memory, OBJECT, .context = 1
 #define COUNTED(what, place)                                                                                 \
-    HOOK(clRetain##what, place, 1, handle_retain, OBJECT, .subject = 1),                                     \
+    HOOK(clRetain##what, place, 1, handle_retain, OBJECT, .subject = 1, .objects = 1),                       \
         HOOK(clRelease##what, place + 1, 1, handle_release, OBJECT, .subject = 1)
-#define ENQUEUES(name, place, words) HOOK(name, place, words, handle_enqueue, .event = words)
+#define ENQUEUES(name, place, words, count)                                                                  \
+    HOOK(name, place, words, handle_enqueue, .event = words, .objects = (1 << count) - 1)
 #define POINTER(kind, in)                                                                                    \
     handle_pointer, .type = TYPE_CL_##kind, .space = SPACE_##in, .flags = BLOCK_RANGE | BLOCK_CONTENTS,      \
         .context = 1
@@ -219,7 +240,7 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateProgramWithIL, 138, 4, MAKES),
     HOOK(clCreateProgramWithILKHR, 0, 4, MAKES),
     HOOK(clLinkProgram, 99, 9, MAKES, .callback = 7, .user_data = 8),
-    HOOK(clCreateKernel, 34, 3, handle_create, OBJECT, .parent = 1),
+    HOOK(clCreateKernel, 34, 3, handle_create, OBJECT, .parent = 1, .objects = 1),
     HOOK(clCreateKernelsInProgram, 35, 4, handle_kernels, OBJECT, .parent = 1, .subject = 3, .details = 4),
     HOOK(clCloneKernel, 137, 2, handle_clone, OBJECT),
     HOOK(clCreateUserEvent, 84, 2, MAKES),
@@ -229,7 +250,7 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateBuffer, 14, 5, BUFFER(3)),
     HOOK(clCreateBufferWithProperties, 146, 6, BUFFER(4)),
     HOOK(clCreateBufferWithPropertiesINTEL, 0, 6, BUFFER(4)),
-    HOOK(clCreateSubBuffer, 82, 5, handle_memory, OBJECT, .parent = 1),
+    HOOK(clCreateSubBuffer, 82, 5, handle_memory, OBJECT, .parent = 1, .objects = 1),
     HOOK(clCreateImage2D, 15, 8, IMAGE),
     HOOK(clCreateImage3D, 16, 10, IMAGE),
     HOOK(clCreateImage, 96, 6, IMAGE),
@@ -243,7 +264,7 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateFromEGLImageKHR, 119, 6, MAKES),
 
     HOOK(clSVMAlloc, 126, 4, POINTER(SVM, MANAGED), .size = 3),
-    HOOK(clSVMFree, 127, 2, handle_svm_free, .subject = 2),
+    HOOK(clSVMFree, 127, 2, handle_silent_release, .type = TYPE_CL_SVM, .subject = 2),
     HOOK(clEnqueueSVMFree, 128, 8, handle_enqueued_free, .details = 3, .callback = 4, .user_data = 5,
          .event = 8),
     HOOK(clHostMemAllocINTEL, 0, 5, POINTER(USM, PINNED), .size = 3),
@@ -259,42 +280,48 @@ const struct hook opencl_hooks[] = {
     HOOK(clSetProgramReleaseCallback, 144, 3, CALLS_BACK(2, 2)),
     HOOK(clSetContextDestructorCallback, 148, 3, CALLS_BACK(2, 2)),
 
-    HOOK(clEnqueueMapBuffer, 56, 10, MAPS, .size = 6, .event = 9),
-    HOOK(clEnqueueMapImage, 57, 12, MAPS, .event = 11),
-    HOOK(clEnqueueUnmapMemObject, 58, 6, handle_unmap, .type = TYPE_CL_MAPPING, .subject = 3, .event = 6),
+    HOOK(clSetKernelArg, 38, 4, handle_kernel_argument, .objects = 1),
+    HOOK(clWaitForEvents, 41, 2, handle_wait),
+    HOOK(clGetEventProfilingInfo, 45, 5, handle_checked, .objects = 1),
+    HOOK(clFinish, 47, 1, handle_checked, .objects = 1),
+
+    HOOK(clEnqueueMapBuffer, 56, 10, MAPS, .size = 6, .event = 9, .objects = 3),
+    HOOK(clEnqueueMapImage, 57, 12, MAPS, .event = 11, .objects = 3),
+    HOOK(clEnqueueUnmapMemObject, 58, 6, handle_unmap, .type = TYPE_CL_MAPPING, .subject = 3, .event = 6,
+         .objects = 3),
     HOOK(clEnqueueNativeKernel, 61, 10, handle_native_kernel, .event = 10),
-    ENQUEUES(clEnqueueReadBuffer, 48, 9),
-    ENQUEUES(clEnqueueWriteBuffer, 49, 9),
-    ENQUEUES(clEnqueueCopyBuffer, 50, 9),
-    ENQUEUES(clEnqueueReadImage, 51, 11),
-    ENQUEUES(clEnqueueWriteImage, 52, 11),
-    ENQUEUES(clEnqueueCopyImage, 53, 9),
-    ENQUEUES(clEnqueueCopyImageToBuffer, 54, 9),
-    ENQUEUES(clEnqueueCopyBufferToImage, 55, 9),
-    ENQUEUES(clEnqueueNDRangeKernel, 59, 9),
-    ENQUEUES(clEnqueueTask, 60, 5),
-    ENQUEUES(clEnqueueMarker, 62, 2),
-    ENQUEUES(clEnqueueAcquireGLObjects, 72, 6),
-    ENQUEUES(clEnqueueReleaseGLObjects, 73, 6),
-    ENQUEUES(clEnqueueReadBufferRect, 86, 14),
-    ENQUEUES(clEnqueueWriteBufferRect, 87, 14),
-    ENQUEUES(clEnqueueCopyBufferRect, 88, 13),
-    ENQUEUES(clEnqueueFillBuffer, 102, 9),
-    ENQUEUES(clEnqueueFillImage, 103, 8),
-    ENQUEUES(clEnqueueMigrateMemObjects, 104, 7),
-    ENQUEUES(clEnqueueMarkerWithWaitList, 105, 4),
-    ENQUEUES(clEnqueueBarrierWithWaitList, 106, 4),
-    ENQUEUES(clEnqueueAcquireEGLObjectsKHR, 120, 6),
-    ENQUEUES(clEnqueueReleaseEGLObjectsKHR, 121, 6),
-    ENQUEUES(clEnqueueSVMMemcpy, 129, 8),
-    ENQUEUES(clEnqueueSVMMemFill, 130, 8),
-    ENQUEUES(clEnqueueSVMMap, 131, 8),
-    ENQUEUES(clEnqueueSVMUnmap, 132, 5),
-    ENQUEUES(clEnqueueSVMMigrateMem, 139, 8),
-    ENQUEUES(clEnqueueMemFillINTEL, 0, 8),
-    ENQUEUES(clEnqueueMemsetINTEL, 0, 7),
-    ENQUEUES(clEnqueueMemcpyINTEL, 0, 8),
-    ENQUEUES(clEnqueueMemAdviseINTEL, 0, 7),
-    ENQUEUES(clEnqueueMigrateMemINTEL, 0, 7),
+    ENQUEUES(clEnqueueReadBuffer, 48, 9, 2),
+    ENQUEUES(clEnqueueWriteBuffer, 49, 9, 2),
+    ENQUEUES(clEnqueueCopyBuffer, 50, 9, 3),
+    ENQUEUES(clEnqueueReadImage, 51, 11, 2),
+    ENQUEUES(clEnqueueWriteImage, 52, 11, 2),
+    ENQUEUES(clEnqueueCopyImage, 53, 9, 3),
+    ENQUEUES(clEnqueueCopyImageToBuffer, 54, 9, 3),
+    ENQUEUES(clEnqueueCopyBufferToImage, 55, 9, 3),
+    ENQUEUES(clEnqueueNDRangeKernel, 59, 9, 2),
+    ENQUEUES(clEnqueueTask, 60, 5, 2),
+    ENQUEUES(clEnqueueMarker, 62, 2, 1),
+    ENQUEUES(clEnqueueAcquireGLObjects, 72, 6, 1),
+    ENQUEUES(clEnqueueReleaseGLObjects, 73, 6, 1),
+    ENQUEUES(clEnqueueReadBufferRect, 86, 14, 2),
+    ENQUEUES(clEnqueueWriteBufferRect, 87, 14, 2),
+    ENQUEUES(clEnqueueCopyBufferRect, 88, 13, 3),
+    ENQUEUES(clEnqueueFillBuffer, 102, 9, 2),
+    ENQUEUES(clEnqueueFillImage, 103, 8, 2),
+    ENQUEUES(clEnqueueMigrateMemObjects, 104, 7, 1),
+    ENQUEUES(clEnqueueMarkerWithWaitList, 105, 4, 1),
+    ENQUEUES(clEnqueueBarrierWithWaitList, 106, 4, 1),
+    ENQUEUES(clEnqueueAcquireEGLObjectsKHR, 120, 6, 1),
+    ENQUEUES(clEnqueueReleaseEGLObjectsKHR, 121, 6, 1),
+    ENQUEUES(clEnqueueSVMMemcpy, 129, 8, 1),
+    ENQUEUES(clEnqueueSVMMemFill, 130, 8, 1),
+    ENQUEUES(clEnqueueSVMMap, 131, 8, 1),
+    ENQUEUES(clEnqueueSVMUnmap, 132, 5, 1),
+    ENQUEUES(clEnqueueSVMMigrateMem, 139, 8, 1),
+    ENQUEUES(clEnqueueMemFillINTEL, 0, 8, 1),
+    ENQUEUES(clEnqueueMemsetINTEL, 0, 7, 1),
+    ENQUEUES(clEnqueueMemcpyINTEL, 0, 8, 1),
+    ENQUEUES(clEnqueueMemAdviseINTEL, 0, 7, 1),
+    ENQUEUES(clEnqueueMigrateMemINTEL, 0, 7, 1),
 };
 const size_t opencl_hook_count = COUNT(opencl_hooks);

@@ -3,6 +3,7 @@
 #include "backend/opencl.h"
 #include "driver/imports.h"
 #include "driver/tags.h"
+#include "fault/watch.h"
 #include "hook/lookup.h"
 
 #include <dlfcn.h>
@@ -83,7 +84,7 @@ void drivers_adopt(word address) {
     void *library = object.path[0] ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!library || !enlist(&object, library) || (!under_valgrind() && !tag_allocations(&object, library)))
         facts_set(FACT_BLIND);
-    if (library) lookup_close(library);
+    if (library) complaints_watch(&object), lookup_close(library);
     facts_publish();
 }
 
@@ -106,6 +107,7 @@ void drivers_refresh(void) {
     objects_each(collect, &found);
     for (size_t i = 0; i < found.count; i++) drivers_adopt(found.addresses[i]);
     STORE(seen, loaded);
+    faults_refresh();
 }
 
 void drivers_forget_unloaded(void) {

@@ -78,6 +78,11 @@ static inline void untag(void *block, uint8_t *start, size_t size) {
     if (last_leaf) STORE(*granule(last_leaf, last), 0);
 }
 
+bool tags_in_use(word address) {
+    const uint8_t *start = tag_of((const void *)address);
+    return start && !(*start & TAG_RETIRED);
+}
+
 void tags_lend(int change) { __atomic_fetch_add(&lending, change, __ATOMIC_ACQ_REL); }
 
 /* Every free in the process comes here, because anyone may free a driver's block, and its address is then

@@ -11,3 +11,5 @@ bool tags_start(void);
 word tags_replacement(const char *symbol, void *library);
 /* While the sum is above zero, new blocks are tagged as lent. */
 void tags_lend(int change);
+/* Whether a heap block that a driver allocated, and has not freed, starts at the address. */
+bool tags_in_use(word address);

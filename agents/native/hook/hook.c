@@ -2,6 +2,9 @@
 
 #include "driver/drivers.h"
 #include "driver/tags.h"
+#include "fault/calls.h"
+#include "fault/frees.h"
+#include "fault/record.h"
 #include "hook/entry.h"
 #include "hook/lookup.h"
 #include "hook/origin.h"
@@ -71,6 +74,7 @@ bool call_forward(struct call *call) {
         call->result = ((wide *)call->real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10],
                                             a[11], a[12], a[13]);
     current.error = *call->error;
+    if (may_be_device_fault(call->result)) call->device_failed = fault_on_device(call);
     return (int32_t)call->result == 0;
 }
 
@@ -78,6 +82,23 @@ static size_t bytes_to_wipe(const word *frame) {
     struct range stack = thread_stack();
     if (LOAD(facts.flags) & (FACT_VALGRIND | FACT_NESTED_STACKS) || !within(stack, (word)frame)) return 0;
     return (word)frame - stack.start > WIPED_BYTES + STACK_MARGIN ? WIPED_BYTES : 0;
+}
+
+static inline void handle(struct call *call) {
+    const struct hook *hook = call->hook;
+    for (size_t i = 0; hook->objects >> i; i++)
+        if (hook->objects >> i & 1) frees_check_object(call, call->arguments[i], false);
+    hook->handle(call);
+    /* The rest are hooks of lookups, of exits and of pools. */
+    if (hook->type || hook->event || hook->handle == handle_checked) calls_note(call);
+}
+
+/* An exception may have left a call behind, whose frame is then below ours. */
+const struct hook *hook_in_progress(const word **frame) {
+    *frame = current.frame;
+    bool left = within(known_stack(), (word)__builtin_frame_address(0)) &&
+                (const void *)current.frame < __builtin_frame_address(0);
+    return left ? NULL : current.hook;
 }
 
 struct dispatched {
@@ -97,7 +118,7 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
     current = (struct current){hook, ~call->arguments[0], frame, *error};
     call->frame = frame;
     call->hook = hook;
-    call->acquired = false;
+    call->acquired = call->device_failed = false;
     call->result = NOT_FOUND;
     /* Only as many words as it takes: the caller's stack may end right after them. */
     if (hook->words > REGISTER_WORDS)
@@ -111,7 +132,7 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
         outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
     if (call->real) {
         if (repeated) call_forward(call);
-        else hook->handle(call);
+        else handle(call);
     }
     struct dispatched done = {call->result, call->acquired ? bytes_to_wipe(frame) : 0};
     *call->error = current.error;
@@ -134,6 +155,7 @@ bool call_record(struct block *block, uint32_t site) {
 }
 
 void call_acquire_block(struct call *call, struct block *block, enum space space) {
+    frees_forget(block->type, block->address);
     /* What a driver allocates through its own entry points it may free by ways that we do not see. */
     if (!block->address || is_driver(call->frame[1]) || !run_folder()) return;
     segments_note(block);
@@ -151,13 +173,6 @@ void call_retain(struct call *call, word address) {
     if (!blocks_retain(call->hook->type, address, site_of_call(call, SPACE_HANDLE)))
         call_acquire(call, call_block(call, address), SPACE_HANDLE);
     call->acquired = true;
-}
-
-/* Counted even when the return address is in a driver: a callback of the program's may have made a tail call.
- */
-void handle_release(struct call *call) {
-    struct released released = blocks_release(call->hook->type, ARGUMENT(call, subject));
-    blocks_settle(&released, call_forward(call));
 }
 
 void handle_checked(struct call *call) { call_forward(call); }

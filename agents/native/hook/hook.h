@@ -19,6 +19,7 @@ struct hook {
     uint8_t size, parent, context, details, stream, event, callback, user_data;
     uint8_t callback_words; /* how many arguments the callback takes; user data is its last */
     uint8_t slot;           /* in an OpenCL dispatch table */
+    uint8_t objects;        /* a bit for each of the first arguments that is an OpenCL object */
 };
 
 /* A hook in front of one real function. Several drivers, or a driver and a shim, each get their own. */
@@ -34,8 +35,9 @@ struct call {
     const struct hook *hook;
     word real;
     word result;
-    int *error;    /* the thread's errno */
-    bool acquired; /* the dead stack is to be wiped on return */
+    int *error;         /* the thread's errno */
+    bool device_failed; /* the status says that the context is of no more use */
+    bool acquired;      /* the dead stack is to be wiped on return */
 };
 
 #define ARGUMENT(call, role) ((call)->hook->role ? (call)->arguments[(call)->hook->role - 1] : 0)
@@ -50,6 +52,9 @@ word hook_bind_own(const struct hook *hook, word real);
 /* The function behind such a pointer. Any other pointer comes back as it is. */
 word hook_unbind(word function);
 const struct hook *hook_named(const struct hook *hooks, size_t count, const char *name);
+
+/* The innermost call that this thread is in, or NULL, and its `frame`. */
+const struct hook *hook_in_progress(const word **frame);
 
 /* Calls the real function, and returns whether it gave the status 0. */
 bool call_forward(struct call *call);

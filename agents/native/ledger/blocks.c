@@ -180,6 +180,19 @@ void blocks_release_range(enum block_type type, struct range range) {
     }
 }
 
+bool blocks_around(word address, struct block *copy) {
+    if (!ledger_lock()) return false;
+    const struct block *block;
+    for (uint32_t number = 1; (block = block_at(number)); number++) {
+        struct range range = {block->address,
+                              block->address + (block->flags & BLOCK_RANGE ? block->size : 1)};
+        if (block->born && block->site && !(block->flags & BLOCK_SEGMENT) && within(range, address)) break;
+    }
+    if (block) *copy = *block;
+    ledger_unlock();
+    return block != NULL;
+}
+
 void blocks_orphan(word context) {
     struct header *header = ledger_lock();
     if (!header) return;

@@ -16,6 +16,8 @@ bool blocks_add(struct block *block);
 bool blocks_retain(enum block_type type, word address, uint32_t site);
 /* When the youngest block so far was born. Takes no lock. */
 uint64_t blocks_latest(void);
+/* Copies the reported block that holds an address, of whatever type. It searches them all. */
+bool blocks_around(word address, struct block *copy);
 /* This one needs the lock held. */
 struct block *blocks_find(enum block_type type, word address);
 /* Adds flags. False if the block is unknown. */

@@ -9,13 +9,15 @@
 #define LEDGER_MAGIC UINT64_C(0x0152454744454c4c)
 
 enum {
-    HEADER_BYTES = 64 * 1024,
+    HEADER_BYTES = 128 * 1024,
     EXTENT_BYTES = 256 * 1024,
     MAX_EXTENTS = 8192,
     MAX_DEPTH = 128,
     NATIVE_DEPTH = 64,
     MAX_SITES = 1 << 16,
     MAX_SHORTAGES = 8,
+    MAX_FAULTS = 24,
+    LAST_CALLS = 16,
     HISTORY_POINTS = 16,
     POOL_BYTES = 32,
     RECOVERY_MILLISECONDS = 2000,
@@ -151,6 +153,64 @@ struct shortage {
     uint32_t final; /* 0 if a retry within RECOVERY_MILLISECONDS would take one off the count */
 };
 
+enum fault_kind {
+    FAULT_DOUBLE_FREE = 1,
+    FAULT_INVALID_FREE,
+    FAULT_MISMATCHED_FREE,
+    FAULT_FAILED_FREE,
+    FAULT_USE_AFTER_RELEASE,
+    FAULT_DEVICE,
+    FAULT_COMPLAINT,
+};
+
+struct past_call {
+    uint64_t argument; /* the first */
+    uint64_t result;
+    uint64_t size;
+    char name[NAME_BYTES];
+};
+
+/* Calls that failed because the device had. */
+struct follower {
+    uint32_t count;
+    char call[NAME_BYTES];
+};
+
+/* All but `count` and what follows a device's fault describe the first occurrence. */
+struct fault {
+    uint32_t count; /* written last; 0 in a vacant place */
+    uint32_t kind;
+    int32_t status;
+    uint32_t site, allocated, freed; /* sites, or 0 */
+    uint64_t address;
+    uint64_t size; /* for a device's fault, of all that could not be freed after it */
+    char call[NAME_BYTES];
+    char text[384];
+    struct follower followers[6];
+    struct past_call last_calls[LAST_CALLS];
+};
+
+struct crash_frame {
+    uint64_t offset;
+    char path[504]; /* empty for code in no file */
+};
+
+/* A file of its own in the run's folder, since a process can crash before it has a ledger. */
+struct crash {
+    uint32_t signal, pid;
+    uint32_t sender; /* the other process that sent the signal, or 0 */
+    uint32_t depth, line_count;
+    uint32_t within_call; /* how many of the frames are inside `call` */
+    uint64_t address;
+    uint64_t allocations;
+    char call[NAME_BYTES]; /* the intercepted one in progress */
+    char text[512];        /* what glibc said before it aborted */
+    char executable[504];
+    struct past_call last_calls[LAST_CALLS];
+    struct crash_frame frames[NATIVE_DEPTH];
+    struct line lines[32];
+};
+
 struct space_total {
     uint64_t live_bytes;
     uint64_t peak_bytes;
@@ -165,6 +225,7 @@ enum fact {
     FACT_NESTED_STACKS = 1 << 4, /* code runs on a stack that lies within a thread's own */
     FACT_PYTHON = 1 << 5,
     FACT_PYTHON_GONE = 1 << 6, /* the interpreter has cleared its modules */
+    FACT_FORKED = 1 << 7,
 };
 
 struct driver {
@@ -243,6 +304,8 @@ struct header {
     uint64_t opencl_capacity; /* the memory of the latest context's first device */
     char rank[16];
     struct shortage shortages[MAX_SHORTAGES];
+    struct fault faults[MAX_FAULTS];
+    uint64_t faults_left_out;
     struct facts facts;
     struct mailbox mailbox;
     char unhooked[NAME_BYTES]; /* something that was in use and not intercepted */

@@ -1,5 +1,6 @@
 #include "python/extensions.h"
 
+#include "fault/watch.h"
 #include "pool/pool.h"
 
 #include <dlfcn.h>
@@ -37,6 +38,7 @@ static struct extension extensions[] = {
 const struct hook *extension_hook(void *library, const char *name) {
     if (!run_folder()) return NULL;
     python_find();
+    faults_refresh();
     for (struct extension *each = extensions; python.layout && each < extensions + COUNT(extensions);
          each++) {
         struct link_map *map;

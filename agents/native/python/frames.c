@@ -91,21 +91,33 @@ static void copy_text(const struct python_layout *layout, word string, char *out
     memset(out + room - start, 0, start);
 }
 
+/* False for what is no Python frame. The interpreter's own shims have no lines. */
+static bool describe(const struct python_layout *layout, word frame, struct line *line) {
+    word code = code_of(layout, frame);
+    if (!code || python_field(code, PY_OB_TYPE) != python.PyCode_Type) return false;
+    int number = python.PyCode_Addr2Line(code, (int)instruction_of(layout, frame, code));
+    if (number <= 0) return false;
+    *line = (struct line){.number = (uint32_t)number};
+    copy_text(layout, python_field(code, layout->name), line->function, sizeof line->function);
+    copy_text(layout, python_field(code, layout->filename), line->file, sizeof line->file);
+    return true;
+}
+
 static void add_own(const struct python_layout *layout, uint64_t *frames, uint32_t *depth) {
     word frame = innermost(layout);
     for (int seen = 0; frame && seen < MAX_DEPTH && *depth < MAX_DEPTH;
          frame = python_field(frame, layout->previous), seen++) {
-        word code = code_of(layout, frame);
-        if (!code || python_field(code, PY_OB_TYPE) != python.PyCode_Type) continue;
-        int number = python.PyCode_Addr2Line(code, (int)instruction_of(layout, frame, code));
-        /* The interpreter's own shims have no lines. */
-        if (number <= 0) continue;
-        struct line line = {.number = (uint32_t)number};
-        copy_text(layout, python_field(code, layout->name), line.function, sizeof line.function);
-        copy_text(layout, python_field(code, layout->filename), line.file, sizeof line.file);
-        uint32_t interned = line_intern(&line);
+        struct line line;
+        uint32_t interned = describe(layout, frame, &line) ? line_intern(&line) : 0;
         if (interned) frames[(*depth)++] = (uint64_t)LINE_MODULE << MODULE_SHIFT | interned;
     }
+}
+
+void frames_copy(struct line *lines, size_t room, volatile uint32_t *count) {
+    const struct python_layout *layout = LOAD(python.layout);
+    for (word frame = layout ? innermost(layout) : 0; frame && *count < room;
+         frame = python_field(frame, layout->previous))
+        if (describe(layout, frame, &lines[*count])) *count += 1;
 }
 
 /* Before the lock is taken, since a thread's first use of a library's TLS can enter the loader. */

@@ -9,6 +9,9 @@ uint64_t frames_identity(void);
 /* Adds them to a stack. */
 void frames_append(struct origin *origin);
 
+/* For a crash: takes no lock, and counts each line as soon as it is whole. */
+void frames_copy(struct line *lines, size_t room, volatile uint32_t *count);
+
 /* Until they are recalled, lends this thread's frames to each other thread for which `is_working` is not
  * negative. That is the address of an `int (void)` function. */
 struct loan *frames_lend(word is_working);

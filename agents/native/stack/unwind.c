@@ -62,6 +62,8 @@ static __attribute__((noinline)) struct range find_stack(void) {
     return own_stack;
 }
 
+struct range known_stack(void) { return own_stack; }
+
 struct range thread_stack(void) { return own_stack.end ? own_stack : find_stack(); }
 
 static size_t find_build_id(const struct object *object, const uint8_t **id) {

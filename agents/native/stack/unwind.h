@@ -10,5 +10,7 @@ void unwind(const word *frame, struct origin *origin);
 uint64_t unwind_identity(const word *frame);
 /* The calling thread's own stack. It may be running on another. */
 struct range thread_stack(void);
+/* The same if it has been asked for before, and otherwise empty. Safe in a signal handler. */
+struct range known_stack(void);
 /* Call when an address may have come to mean another module. */
 void unwind_forget(void);

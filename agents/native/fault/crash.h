@@ -1,0 +1,11 @@
+/* Writes a `struct crash` from a signal handler: no malloc, and no lock of ours. */
+#pragma once
+
+#include "base.h"
+
+#include <signal.h>
+
+void crash_prepare(void);
+/* It may fault or block. Whatever it had found by then is kept. */
+void crash_describe(int number, const siginfo_t *information, const ucontext_t *context);
+void crash_save(void);
