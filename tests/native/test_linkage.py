@@ -11,7 +11,7 @@ from support.hook_tables import hook_table
 GLIBC = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0"}
 FROM_LIBC = {
     *("__libc_start_main", "exit", "_exit", "_Exit", "quick_exit"),
-    *("dlsym", "dlclose", "free", "realloc", "makecontext", "sigaltstack", "sigaction", "signal"),
+    *("dlsym", "dlopen", "dlclose", "free", "realloc", "makecontext", "sigaltstack", "sigaction", "signal"),
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
 }
@@ -20,6 +20,7 @@ FOR_POOLS = {
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
     *("leakledger_v1_open", "leakledger_v1_pool_alloc", "leakledger_v1_pool_free"),
 }
+ONLY_LOOKED_UP = {"GOMP_OFFLOAD_alloc", "GOMP_OFFLOAD_free", "ompt_libomp_connect"}
 
 
 def exports(path):
@@ -37,9 +38,8 @@ def test_needs_only_libc_and_no_executable_stack(path):
 
 
 def test_the_preloaded_library_exports_only_what_it_intercepts():
-    assert exports(libraries.PRELOADED) == FROM_LIBC | FOR_POOLS | {
-        row.name for row in hook_table("cuda_hooks")
-    }
+    hooked = {row.name for table in ("cuda_hooks", "openmp_hooks") for row in hook_table(table)}
+    assert exports(libraries.PRELOADED) == FROM_LIBC | FOR_POOLS | hooked - ONLY_LOOKED_UP
 
 
 def test_the_mark_library_exports_its_header():

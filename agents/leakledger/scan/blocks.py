@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import ADDRESS_BITS, Block, Records, Type, has
+from leakledger.scan import openmp
 from leakledger.scan.budget import Undecided
 from leakledger.scan.heaps import Heaps
 from leakledger.scan.memory import Memory
@@ -21,6 +22,9 @@ class BlockNodes:
     def __init__(self, snapshot: Snapshot, first_node: int) -> None:
         present = ~has(snapshot.blocks, Block.ORPHANED)
         blocks, numbers = snapshot.blocks[present], snapshot.numbers[present]
+        host_sides = openmp.host_sides(blocks)
+        blocks = np.concatenate([blocks, host_sides])
+        numbers = np.append(numbers, np.zeros(len(host_sides), numbers.dtype))
         starts = blocks["address"]
         ends = starts + np.where(has(blocks, Block.RANGE), blocks["size"], np.uint64(0))
         findable = (starts >= _SMALLEST_ADDRESS) & (starts >> ADDRESS_BITS == 0)
@@ -34,13 +38,14 @@ class BlockNodes:
         self.reported = ~has(self.records, Block.HIDDEN | Block.SEGMENT)
         self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])
         self.in_cuda = self.records["type"] >= Type.CUDA_POINTER
+        self.in_cuda |= openmp.on_device(self.records) & (self.records["context"] != 0)
         self.in_cuda |= (self.records["type"] == Type.CUSTOM_POOL) & self.in_cuda.any()
         # Shared virtual memory whose context has gone cannot be copied, but may still be the host's to read.
         self._stranded = np.isin(self.records["type"], [Type.CL_SVM, Type.CL_USM])
         self._stranded &= ~np.isin(self.records["context"], starts)
         self.copyable = has(self.records, Block.CONTENTS) & (self.records["size"] >= 8) & ~self._stranded
 
-    def link(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
+    def link(self, graph: Graph, memory: Memory, heaps: Heaps, dead_stacks: Records) -> None:
         records = self.records
         holds = records["type"] == Type.HOLD
         graph.link(ROOT, self.nodes[holds | has(records, Block.POOL_HOLDS | Block.SEGMENT)])
@@ -49,7 +54,16 @@ class BlockNodes:
         offsets = 16 * np.arange(len(records))
         graph.search_bytes(words.tobytes(), spans(offsets, offsets + 16, self.nodes))
         self._link_virtual_memory(graph)
-        self._link_registered(graph, memory, heaps)
+        self._link_host_memory(graph, memory, heaps, dead_stacks)
+        sides, mappings = openmp.sides_and_mappings(records)
+        graph.link(self.nodes[sides], self.nodes[mappings])
+
+    def read_in_place(self, memory: Memory) -> Records:
+        """OpenMP blocks on a device that is the host, which need no copy."""
+        chosen = openmp.in_host_memory(self.records, memory)
+        self.copyable[chosen] = False
+        starts = self.records["address"][chosen]
+        return spans(starts, starts + self.records["size"][chosen], self.nodes[chosen])
 
     def mapped_for_host(self) -> Records:
         """A driver's memory that the program is using as its own."""
@@ -74,16 +88,19 @@ class BlockNodes:
         # Imported and multicast memory has no size of ours, and reading it can fault.
         self.copyable[mappings] = np.append(size[physical], np.uint64(0))[backed_by] > 0
 
-    def _link_registered(self, graph: Graph, memory: Memory, heaps: Heaps) -> None:
-        """The program needs no pointer to memory that it registered, if it can reach what holds that."""
-        registered = np.flatnonzero(has(self.records, Block.HOST) & self.reported)
+    def _link_host_memory(self, graph: Graph, memory: Memory, heaps: Heaps, dead_stacks: Records) -> None:
+        """The program needs no pointer to memory that it registered or mapped, if it can reach what holds
+        that."""
+        is_side = openmp.is_host_side(self.records)
+        registered = np.flatnonzero(has(self.records, Block.HOST) & self.reported | is_side)
         addresses, nodes = self.records["address"][registered], self.nodes[registered]
         chunk = holding(heaps.starts, heaps.ends, addresses)
         graph.link(1 + chunk[chunk >= 0], nodes[chunk >= 0])
         extents = of_ranges(heaps.extents)
         in_heap = holding(extents["start"], extents["end"], addresses) >= 0
         mapped = np.array([memory.mapping_at(address) is not None for address in addresses.tolist()], bool)
-        graph.link(ROOT, nodes[mapped & ~in_heap])
+        returned = is_side[registered] & (holding(dead_stacks["start"], dead_stacks["end"], addresses) >= 0)
+        graph.link(ROOT, nodes[mapped & ~in_heap & ~returned])
 
 
 def _disjoint_layers(starts: Addresses, ends: Addresses, members: NDArray[np.intp]) -> list[NDArray[np.intp]]:

@@ -7,7 +7,7 @@ import numpy as np
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import WINDOW_BYTES, Fact, Records
 from leakledger.run.held import Thread
-from leakledger.scan import jemalloc
+from leakledger.scan import jemalloc, openmp
 from leakledger.scan.blocks import BlockNodes
 from leakledger.scan.heaps import Heaps, find_heaps
 from leakledger.scan.kernel import held_by_kernel
@@ -38,12 +38,12 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     blocks = BlockNodes(snapshot, 1 + len(heaps.starts))
     node_count = 1 + len(heaps.starts) + len(blocks.nodes)
     graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], node_count, Fact.PYTHON in facts)
-    blocks.link(graph, memory, heaps)
+    stacks = survey_stacks(memory, threads, asker, header)
+    blocks.link(graph, memory, heaps, of_ranges(stacks.dead))
     on_device = _device_ranges(memory) if blocks.in_cuda.any() else of_ranges([])
     for start, end in on_device[["start", "end"]].tolist():
         graph.watch(start, end)
 
-    stacks = survey_stacks(memory, threads, asker, header)
     tagged = driver_memory(memory, int(header["facts"]["tags"]))
     driver_tls = of_ranges(stacks.driver_tls, ROOT, Source.DRIVER)
     drivers = [*header["facts"]["drivers"][["start", "end"]].tolist(), *stacks.of_drivers]
@@ -60,7 +60,8 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     ):
         roots = overlay(roots, layer)
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
-    doubt = sweep(memory, graph, [roots, chunks, blocks.mapped_for_host()])
+    span_lists = [roots, chunks, blocks.mapped_for_host(), blocks.read_in_place(memory)]
+    doubt = sweep(memory, graph, span_lists, openmp.mapped_chunks(blocks.records, heaps))
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]
     for data, source in [*loose, *((data, Source.PROGRAM) for data in held_by_kernel(memory.folder))]:

@@ -10,14 +10,15 @@ from leakledger.ledger.file import SUFFIX
 from leakledger.ledger.layout import Records
 from leakledger.scan.memory import PAGE, Mapping, Memory
 from leakledger.scan.native import MARGIN, Bytes, Graph, with_margins
-from leakledger.scan.spans import of_ranges
+from leakledger.scan.spans import Addresses, Source, holding, of_ranges
 
 _READ_BYTES = 1 << 20  # small enough to be searched while it is still in the processor's cache
 _MOST_PAGED_IN = 1 << 30
 
 
-def sweep(memory: Memory, graph: Graph, span_lists: list[Records]) -> str | None:
-    """Returns why it had to leave something out, if it did."""
+def sweep(memory: Memory, graph: Graph, span_lists: list[Records], not_from_drivers: Addresses) -> str | None:
+    """Returns why it had to leave something out, if it did. A driver's pointers to the sorted addresses in
+    `not_from_drivers` do not count."""
     runs, doubt = _touched_runs(memory)
     buffer = with_margins(_READ_BYTES)
     bounds = [(np.ascontiguousarray(each["start"]), np.ascontiguousarray(each["end"])) for each in span_lists]
@@ -41,6 +42,8 @@ def sweep(memory: Memory, graph: Graph, span_lists: list[Records]) -> str | None
                 if mapping.path in modules and not mapping.shared:
                     _erase_constants(mapping, buffer[MARGIN : MARGIN + size], base)
             for each in wanted:
+                if len(not_from_drivers):
+                    _erase_in_drivers(not_from_drivers, each, buffer[MARGIN : MARGIN + size], base)
                 graph.search(buffer, base, size, each)
     return doubt
 
@@ -78,6 +81,16 @@ def _stored(mapping: Mapping) -> Iterator[tuple[int, int]]:
         while (start := file.seek(at, os.SEEK_DATA)) + shift < mapping.end:
             at = file.seek(start, os.SEEK_HOLE)
             yield start // PAGE * PAGE + shift, min(-(-at // PAGE) * PAGE + shift, mapping.end)
+
+
+def _erase_in_drivers(values: Addresses, spans: Records, data: Bytes, base: int) -> None:
+    drivers = spans[spans["source"] == Source.DRIVER]
+    if not len(drivers):
+        return
+    words = data.view(np.uint64)
+    places = np.flatnonzero((words >= values[0]) & (words <= values[-1]))
+    places = places[values[values.searchsorted(words[places])] == words[places]]
+    words[places[holding(drivers["start"], drivers["end"], (base + 8 * places).astype(np.uint64)) >= 0]] = 0
 
 
 def _erase_constants(mapping: Mapping, data: Bytes, base: int) -> None:

@@ -1,6 +1,7 @@
 #include "driver/drivers.h"
 
 #include "backend/opencl.h"
+#include "backend/openmp.h"
 #include "driver/imports.h"
 #include "driver/tags.h"
 #include "fault/watch.h"
@@ -14,6 +15,10 @@ static const char *const by_name[] = {"libcuda.so", "libnvidia-opencl.so", "libp
 static const char *const opencl_drivers[] = {"libnvidia-opencl.so", "libpocl", "libamdocl", "libigdrcl",
                                              "libmali"};
 static const char *const unsupported[] = {"libamdhip64", "libze_intel_gpu"};
+
+/* With its plugins, which were files of their own before LLVM 19. A driver only if it tells us of its blocks.
+ */
+static const char *const llvm_offload[] = {"libomptarget."};
 
 static uint32_t driver_count;
 
@@ -95,7 +100,8 @@ struct found {
 
 static bool collect(const struct object *object, void *data) {
     struct found *found = data;
-    if (named(object, by_name, COUNT(by_name))) found->addresses[found->count++] = object->span.start;
+    if (named(object, by_name, COUNT(by_name)) || (ompt_connected() && named(object, llvm_offload, 1)))
+        found->addresses[found->count++] = object->span.start;
     return found->count == MAX_DRIVERS;
 }
 
@@ -123,6 +129,7 @@ void drivers_forget_unloaded(void) {
 static bool note_uncovered(const struct object *object, void *data) {
     (void)data;
     bool bypassed = !opencl_saw_driver() && named(object, opencl_drivers, COUNT(opencl_drivers));
+    bypassed |= !ompt_connected() && named(object, llvm_offload, 1);
     if (bypassed || named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
     return false;
 }

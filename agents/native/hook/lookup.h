@@ -7,6 +7,17 @@
 word lookup_in(void *handle, const char *name);
 /* A symbol of a library that is already loaded, or of what it needs. */
 word lookup_loaded(const char *library, const char *name);
+/* A symbol of the library that holds `address`. `name` must be a constant. Remembered until a dlclose. */
+word lookup_beside(word address, const char *name);
+
+/* Whether a library whose file name begins with `prefix` is loaded. Cheap while nothing new is. */
+struct presence {
+    const char *prefix;
+    unsigned long long seen;
+    word address; /* some place in the library */
+};
+bool lookup_present(struct presence *presence);
+
 /* Finds and remembers the real function for an exported hook. */
 word lookup_export(struct binding *binding, word caller);
 /* dlclose without our hook. */

@@ -3,6 +3,7 @@
 #include "backend/cuda.h"
 #include "backend/cuda_driver.h"
 #include "backend/opencl.h"
+#include "backend/openmp.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -18,6 +19,14 @@ static bool started, dismissed;
 
 static void wake(uint32_t *futex) { syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0); }
 
+static bool copy_out(const struct copy *copy) {
+    switch (copy->block->type) {
+    case TYPE_OPENMP_MAPPING:
+    case TYPE_OPENMP_POINTER: return openmp_copy(copy);
+    default: return copy->block->type >= TYPE_CUDA_POINTER ? cuda_copy(copy) : opencl_copy(copy);
+    }
+}
+
 static enum piece_status fetch(struct piece piece, void *destination, bool running) {
     struct block block;
     if (!blocks_pin(piece.block, piece.born, &block)) return PIECE_GONE;
@@ -26,7 +35,7 @@ static enum piece_status fetch(struct piece piece, void *destination, bool runni
                                    piece.length <= block.size - piece.offset);
     /* Waiting can take long, and needs only the context. */
     if (!piece.length) blocks_unpin();
-    bool copied = valid && (block.type >= TYPE_CUDA_POINTER ? cuda_copy(&copy) : opencl_copy(&copy));
+    bool copied = valid && copy_out(&copy);
     blocks_unpin();
     return copied ? PIECE_COPIED : PIECE_FAILED;
 }
@@ -34,7 +43,7 @@ static enum piece_status fetch(struct piece piece, void *destination, bool runni
 static enum piece_status fetch_variable(struct piece piece, struct piece *answer, void *destination) {
     if (cuda_any_capture()) return PIECE_FAILED;
     struct range range = cuda_find_variable(piece.offset);
-    if (range.start == range.end) return PIECE_GONE;
+    if (range.start == range.end || blocks_has(openmp_type_at(range.start), range.start)) return PIECE_GONE;
     if (piece.length)
         return cuda_copy_variable(piece.offset, piece.length, destination) ? PIECE_COPIED : PIECE_FAILED;
     answer->offset = range.start;

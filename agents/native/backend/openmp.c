@@ -1,0 +1,106 @@
+/* What GCC's runtime and LLVM's have in common: the table, the API routines and the ledger's records. */
+#include "backend/openmp.h"
+
+#include "backend/cuda.h"
+#include "backend/cuda_driver.h"
+#include "backend/cuda_types.h"
+#include "fault/frees.h"
+#include "hook/callbacks.h"
+#include "hook/lookup.h"
+#include "ledger/shortage.h"
+
+#include <string.h>
+
+enum { CUDA_ATTRIBUTE_IS_MANAGED = 8 };
+
+static THREAD_LOCAL struct call *routine;
+
+struct call *openmp_routine(void) { return routine; }
+
+/* The runtime tells of the block from within, and only if it is on a device. */
+static void handle_routine(struct call *call) {
+    struct call *outer = routine;
+    routine = call;
+    call_forward(call);
+    routine = outer;
+    call->acquired = true;
+}
+
+/* From now on the program can get the device address back from the host's, as it can a mapping's. */
+static void handle_associate(struct call *call) {
+    word address = ARGUMENT(call, subject);
+    if (!call_forward(call) || !ledger_lock()) return;
+    struct block *block = blocks_find(TYPE_OPENMP_POINTER, address);
+    if (block && block->parent) block->flags |= BLOCK_UNPROVABLE;
+    if (block) block->parent = ARGUMENT(call, parent);
+    ledger_unlock();
+    if (!block) hold(address);
+}
+
+static bool has_cuda(void) {
+    static struct presence cuda = {.prefix = "libcuda.so"};
+    return lookup_present(&cuda);
+}
+
+enum space openmp_space(word address) {
+    uint64_t managed = 0, type = 0;
+    if (!address || !has_cuda()) return SPACE_DEVICE;
+    (void)CUDA(cuPointerGetAttribute, &managed, CUDA_ATTRIBUTE_IS_MANAGED, address);
+    (void)CUDA(cuPointerGetAttribute, &type, CUDA_ATTRIBUTE_MEMORY_TYPE, address);
+    return managed ? SPACE_MANAGED : type == CUDA_MEMORY_TYPE_HOST ? SPACE_PINNED : SPACE_DEVICE;
+}
+
+void openmp_record(uint32_t site, word address, uint64_t size, word host, enum block_flag flags) {
+    if (!address) {
+        if (has_cuda()) cuda_shortage(site, size, false);
+        else shortage_record(site, size, 0, 0, false);
+        return;
+    }
+    struct block block = {.address = address,
+                          .size = size,
+                          .parent = host,
+                          .flags = (uint16_t)(BLOCK_RANGE | BLOCK_CONTENTS | flags),
+                          .type = host || flags ? TYPE_OPENMP_MAPPING : TYPE_OPENMP_POINTER};
+    if (has_cuda()) (void)CUDA(cuPointerGetAttribute, &block.context, CUDA_ATTRIBUTE_CONTEXT, address);
+    frees_forget(block.type, address);
+    shortage_relieved(site, size);
+    call_record(&block, site);
+}
+
+enum block_type openmp_type_at(word address) {
+    return blocks_has(TYPE_OPENMP_MAPPING, address) ? TYPE_OPENMP_MAPPING : TYPE_OPENMP_POINTER;
+}
+
+/* By way of the driver underneath: omp_target_memcpy takes the runtime's locks, and tells the user's tool. */
+bool openmp_copy(const struct copy *copy) { return copy->block->context && cuda_copy(copy); }
+
+#define HOOK(name, ...) INDEX_##name,
+#define LOOKED_UP HOOK
+enum {
+#include "backend/openmp_hooks.def"
+};
+
+#define HOOK(name, words, ...) {#name, words, .handle = __VA_ARGS__},
+#define LOOKED_UP HOOK
+const struct hook openmp_hooks[] = {
+#include "backend/openmp_hooks.def"
+};
+
+#define HOOK(name, ...)                                                                                      \
+    struct binding name##_binding = {&openmp_hooks[INDEX_##name], 0};                                        \
+    EXPORT_BINDING(name, name##_binding);
+#define LOOKED_UP(...)
+#include "backend/openmp_hooks.def"
+
+bool openmp_may_hook(const char *name) {
+    return (name[0] == 'o' && name[1] == 'm' && name[2] == 'p') ||
+           (name[0] == 'G' && name[1] == 'O' && name[2] == 'M');
+}
+
+const struct hook *openmp_hook(const char *name) {
+    return hook_named(openmp_hooks, COUNT(openmp_hooks), name);
+}
+
+void openmp_found(const struct hook *hook, word function, word caller) {
+    if (hook == &openmp_hooks[INDEX_GOMP_OFFLOAD_alloc]) gomp_prepare(function, caller);
+}
