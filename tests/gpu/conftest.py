@@ -18,4 +18,4 @@ def nvidia_icd(tmp_path_factory):
     """An environment in which NVIDIA's is the only OpenCL driver."""
     folder = tmp_path_factory.mktemp("icd")
     (folder / "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
-    return {"OCL_ICD_VENDORS": str(folder)}
+    return {"OCL_ICD_VENDORS": f"{folder}/", "OCL_ICD_FILENAMES": "libnvidia-opencl.so.1"}

@@ -60,6 +60,13 @@ def test_a_device_side_assertion_in_pytorch(tmp_path):
     )
     audited = Audited(sys.executable, script)
     (fault,) = [fault for fault in audited.report["faults"] if fault["kind"] == "device-fault"]
-    assert (audited.status, fault["stack"][-1]["line"], audited.findings(*LOST)) == (1, 3, []), (
+    assert (audited.status, "710" in fault["message"], audited.findings(*LOST)) == (1, True, []), (
         audited.done.stderr
+    )
+
+
+def test_a_fault_that_the_program_never_asks_about(tmp_path):
+    body = 'int *it;\ncudaMalloc(&it, 4), cudaFree(it);\nscribble<<<1, 1>>>((int *)8);\nsystem("sleep 1");'
+    assert only_fault(audited_cuda(tmp_path, body))["message"].startswith(
+        "By exit the device had failed with error 700"
     )

@@ -50,10 +50,12 @@ def recorded(rules: Rules, process: str, record: np.void, known: list[KnownSite]
             space="host", size=said.bytes, account=said.account, last_calls=last_calls,
         )  # fmt: skip
     elif kind == layout.Fault.DEVICE:
+        seen = call if stack else None
+        when = f"{seen} was the first call seen to fail," if seen else "By exit the device had failed"
         fault = blame.fault(
-            rules, "device-fault", f"{call} was the first call seen to fail, with {_error(status)}.", 1,
-            stack, executable, space="device", call=call, account=gpu_errors.kernel_unknown(call),
-            consequences=_followers(record), last_calls=last_calls,
+            rules, "device-fault", f"{when} with {_error(status)}.", 1, stack, executable, space="device",
+            call=seen, account=gpu_errors.kernel_unknown(seen), consequences=_followers(record),
+            last_calls=last_calls,
         )  # fmt: skip
     else:
         name, sentence = _MEANINGS.get(kind, ("other", "{call} went wrong"))

@@ -105,7 +105,7 @@ static inline bool begin(struct call *call, struct released *released, uint32_t 
     word address = ARGUMENT(call, subject);
     bool programs = address && run_folder() && !is_driver(call->frame[1]);
     *site = programs ? site_of_call(call, SPACE_HANDLE) : 0;
-    *released = blocks_release(call->hook->type, address);
+    blocks_release_into(call->hook->type, address, released);
     if (released->block.born && released->block.references == 1 && released->block.site)
         bury(&released->block, *site);
     return programs;

@@ -1,6 +1,6 @@
 #include "fault/record.h"
 
-#include "driver/drivers.h"
+#include "backend/cuda_driver.h"
 #include "fault/calls.h"
 #include "hook/origin.h"
 
@@ -53,12 +53,9 @@ void fault_record(const struct call *call, uint32_t site, const struct fault *de
 }
 
 /* The errors after which a context is of no more use. CUDA and HIP number them alike. */
-static bool is_sticky(const struct call *call) {
-    int32_t status = (int32_t)call->result;
-    const char *name = call->hook->name;
-    bool sticky = status == 214 || status == 220 || status == 700 || status == 702 || status == 710 ||
-                  (status >= 714 && status <= 719);
-    return sticky && (strncmp(name, "cu", 2) == 0 || strncmp(name, "hip", 3) == 0);
+static bool is_sticky(int32_t status) {
+    return status == 214 || status == 220 || status == 700 || status == 702 || status == 710 ||
+           (status >= 714 && status <= 719);
 }
 
 /* With the lock held. */
@@ -68,7 +65,9 @@ static struct fault *device_fault(struct header *header) {
 }
 
 bool fault_on_device(const struct call *call) {
-    if (!is_sticky(call) || !run_folder()) return false;
+    const char *name = call->hook->name;
+    bool has_status = strncmp(name, "cu", 2) == 0 || strncmp(name, "hip", 3) == 0;
+    if (!has_status || !is_sticky((int32_t)call->result) || !run_folder()) return false;
     struct header *header = ledger_lock();
     if (!header) return false;
     struct fault *first = device_fault(header);
@@ -84,6 +83,16 @@ bool fault_on_device(const struct call *call) {
         fault_record(call, site_of_call(call, SPACE_HANDLE),
                      &(struct fault){.kind = FAULT_DEVICE, .status = (int32_t)call->result});
     return true;
+}
+
+void fault_probe_device(const struct call *call) {
+    if (!cuda_any_context() || !cuda_current_context() || cuda_any_capture()) return;
+    int32_t status = CUDA(cuStreamQuery, 0);
+    struct header *header = is_sticky(status) ? ledger_lock() : NULL;
+    if (!header) return;
+    bool known = device_fault(header);
+    ledger_unlock();
+    if (!known) fault_record(call, 0, &(struct fault){.kind = FAULT_DEVICE, .status = status});
 }
 
 void fault_fold_free(uint64_t size) {

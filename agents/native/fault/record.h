@@ -7,6 +7,8 @@
 void fault_record(const struct call *call, uint32_t site, const struct fault *details);
 /* Call with a status that may mean that the device has failed. True if it has, by this call or an earlier. */
 bool fault_on_device(const struct call *call);
+/* At exit: finds a fault of the device that only a launch, or nothing at all, has reported. */
+void fault_probe_device(const struct call *call);
 /* A free that failed because the device had. */
 void fault_fold_free(uint64_t size);
 

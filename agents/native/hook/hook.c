@@ -84,8 +84,7 @@ static size_t bytes_to_wipe(const word *frame) {
     return (word)frame - stack.start > WIPED_BYTES + STACK_MARGIN ? WIPED_BYTES : 0;
 }
 
-static inline void handle(struct call *call) {
-    const struct hook *hook = call->hook;
+static inline void handle(struct call *call, const struct hook *hook) {
     for (size_t i = 0; hook->objects >> i; i++)
         if (hook->objects >> i & 1) frees_check_object(call, call->arguments[i], false);
     hook->handle(call);
@@ -132,7 +131,7 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
         outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
     if (call->real) {
         if (repeated) call_forward(call);
-        else handle(call);
+        else handle(call, hook);
     }
     struct dispatched done = {call->result, call->acquired ? bytes_to_wipe(frame) : 0};
     *call->error = current.error;

@@ -31,12 +31,12 @@ static inline uint32_t site_of(const struct call *call, const char *name, const 
         python_find();
         STORE(used, true);
     }
-    uint64_t in_python = frames_identity(), key = mix((word)name + space);
+    uint64_t in_python = LOAD(python.layout) ? frames_identity() : 0, key = (word)name << 2 | space;
     bool native = !*pool || !in_python;
     for (size_t i = 0; pool[i] && i < POOL_BYTES; i++) key = key * 31 + (uint8_t)pool[i];
-    key = mix(key + in_python);
-    if (native) key = mix(key + unwind_identity(call->frame));
-    uint64_t *place = &recent[key % RECENT], known = LOAD(*place);
+    /* The identities are hashes already. */
+    key = mix(key) ^ in_python ^ (native ? unwind_identity(call->frame) : 0);
+    uint64_t *place = &recent[(key >> 1) % RECENT], known = LOAD(*place);
     if (known && (known ^ key) >> SITE_BITS == 0) return (uint16_t)known;
     uint32_t site = learn(call, name, pool, space, native);
     if (site) STORE(*place, key >> SITE_BITS << SITE_BITS | site);

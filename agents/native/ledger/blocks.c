@@ -132,21 +132,19 @@ static struct index_slot *find_unpinned(enum block_type type, word address, uint
     return slot;
 }
 
-struct released blocks_release(enum block_type type, word address) {
-    struct released released;
-    released.block.born = released.block.size = 0;
+void blocks_release_into(enum block_type type, word address, struct released *released) {
+    released->block.born = released->block.size = 0;
     struct header *header = ledger_lock();
-    if (!header) return released;
-    released.time = ledger_time();
-    struct index_slot *slot = find_unpinned(type, address, released.time);
+    if (!header) return;
+    released->time = ledger_time();
+    struct index_slot *slot = find_unpinned(type, address, released->time);
     if (slot) {
         struct block *block = block_at(slot->number);
-        released.block = *block;
+        released->block = *block;
         if (block->references > 1) block->references--;
-        else erase(header, slot, released.time);
+        else erase(header, slot, released->time);
     }
     ledger_unlock();
-    return released;
 }
 
 void blocks_settle(const struct released *released, bool freed) {

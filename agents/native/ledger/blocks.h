@@ -25,7 +25,12 @@ bool blocks_flag(enum block_type type, word address, enum block_flag flag);
 static inline bool blocks_has(enum block_type type, word address) { return blocks_flag(type, address, 0); }
 
 /* Drops a reference. Call it before the driver frees the address: afterwards, another thread may own it. */
-struct released blocks_release(enum block_type type, word address);
+void blocks_release_into(enum block_type type, word address, struct released *released);
+static inline struct released blocks_release(enum block_type type, word address) {
+    struct released released;
+    blocks_release_into(type, address, &released);
+    return released;
+}
 /* Call once the driver has answered. */
 void blocks_settle(const struct released *released, bool freed);
 

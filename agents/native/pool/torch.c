@@ -6,6 +6,8 @@
 #include "pool/pool.h"
 #include "python/frames.h"
 
+#include <dlfcn.h>
+
 #define POOL "torch"
 
 /* The low byte of a c10::Device. */
@@ -46,7 +48,15 @@ static void handle_backward(struct call *call) {
     frames_recall(loan);
 }
 
+/* Now, since the first call comes under the allocator's lock, where the loader's had better not be taken. */
+static void bind(struct binding *binding) {
+    word real = lookup_in(RTLD_NEXT, binding->hook->name);
+    STORE(binding->real, real ? real : lookup_loaded("libc10.so", binding->hook->name));
+}
+
 bool torch_hook(word module) {
+    bind(&handle_usage_binding);
+    bind(&handle_out_of_memory_binding);
     static const struct hook backward = {"run_backward", 3, .handle = handle_backward};
     current_graph_task = lookup_loaded("libtorch_cpu.so", "_ZN5torch8autograd25get_current_graph_task_idEv");
     return current_graph_task && python_hook_builtin(python_type(module, "_ImperativeEngine"), &backward);

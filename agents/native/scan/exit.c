@@ -1,6 +1,7 @@
 #include "scan/exit.h"
 
 #include "driver/drivers.h"
+#include "fault/record.h"
 #include "hook/next.h"
 #include "python/finalize.h"
 #include "scan/ask.h"
@@ -56,7 +57,10 @@ static void handle_sudden_exit(struct call *call) {
 static void handle_exit(struct call *call) {
     /* In a forked child, the loader's list may be locked by a thread that is gone. */
     if (run_folder() && !state.forked) drivers_check_coverage();
-    if (LOAD(state.pid) == getpid()) copier_recall();
+    if (LOAD(state.pid) == getpid()) {
+        if (ledger_header() && !ledger_header()->exited) fault_probe_device(call);
+        copier_recall();
+    }
     handle_sudden_exit(call);
 }
 

@@ -225,7 +225,7 @@ retrace(const word *frame, struct trail *trail) {
 __attribute__((no_sanitize_address, no_sanitize_thread)) uint64_t unwind_identity(const word *frame) {
     struct range stack = thread_stack();
     uint64_t key = (word)frame | (uint64_t)LOAD(generation) << GENERATION_SHIFT, identity = 0;
-    struct trail *trail = &trails[(mix(key + mix(frame[1])) >> 40) % TRAILS];
+    struct trail *trail = &trails[((word)frame / 16 * 67 + frame[1]) % TRAILS];
     uint64_t version = LOAD(trail->version);
     bool usable = within(stack, (word)frame) && version % 2 == 0;
     if (usable && LOAD(trail->key) == key && still_holds(trail, frame, stack.end - (word)frame)) {
