@@ -97,17 +97,21 @@ def _rises_throughout(floors: list[int]) -> bool:
     return min(shares) >= 0.03 and shares[-1] >= 0.1 and floors[-1] > floors[-3]
 
 
+def _is_paced(points: Sequence[Point], last: Point) -> bool:
+    """By its second half, since a first step is often slow."""
+    return 2 * (last.time - points[len(points) // 2].time) >= PACED_SECONDS
+
+
 def _is_enough(history: History, points: Sequence[Point]) -> bool:
-    """Native code often allocates a batch of buffers in one go, and frees them at the end."""
-    first, middle, last = points[0], points[len(points) // 2], history.last
-    paced = 2 * (last.time - middle.time) >= PACED_SECONDS
-    if not (paced or history.python):
-        return False
-    if last.blocks - first.blocks >= (
-        FEWEST_BLOCKS if paced and not history.handles else FEWEST_QUICK_BLOCKS
-    ):
+    """Programs often allocate a batch of buffers in one go, use them, and free them at the end."""
+    first, last = points[0], history.last
+    gained, telling = last.blocks - first.blocks, history.held or _is_busy(first, last)
+    if not _is_paced(points, last):
+        return history.python and telling and not history.handles and gained >= FEWEST_QUICK_BLOCKS
+    few_will_do = (telling or history.python) and not history.handles
+    if gained >= (FEWEST_BLOCKS if few_will_do else FEWEST_QUICK_BLOCKS):
         return True
-    larger = last.bytes * first.blocks >= 2 * first.bytes * last.blocks and last.blocks <= first.blocks + 2
+    larger = last.bytes * first.blocks >= 2 * first.bytes * last.blocks and gained <= 2
     return larger and history.held and len(points) >= 8 and last.bytes - first.bytes >= FEWEST_BYTES
 
 
@@ -126,6 +130,9 @@ def _goes_on(history: History, points: Sequence[Point], present: Present) -> boo
     allowed = _SLOWING * after / max(before, 1)
     if present.allocations - turn.allocations > allowed * _span(first, turn) + _SPARE_ALLOCATIONS:
         return False
+    # Native code can work for hours without allocating. Python code that uses what it has loaded does not.
+    if history.python and _is_paced(points, last):
+        return True
     idle = present.time - last.time
     return _is_busy(first, last) or idle <= (last.time - first.time) / 2 + _SPARE_SECONDS
 

@@ -158,5 +158,6 @@ def _claim_neighbours(placed: list[Placed]) -> None:
         each = placed[index]
         if each.assumed:
             owner = by_file.get(each.frame.file or "", outer if each.frame.inlined else PROGRAM)
-            each = placed[index] = each._replace(owner=owner, module_owner=owner)
+            if owner is not each.owner or owner is not each.module_owner:
+                each = placed[index] = each._replace(owner=owner, module_owner=owner)
         outer = each.module_owner

@@ -141,3 +141,41 @@ def test_pythons_faulthandler_still_prints(tmp_path):
 def test_a_program_that_uses_no_gpu_is_left_alone():
     caught = ["grep", "SigCgt", "/proc/self/status"]
     assert both(caught).report["faults"] == []
+
+
+@pytest.mark.parametrize("size", [3200, 3968, 6000])
+@pytest.mark.parametrize("ending", ["*(volatile int *)0 = 1", "abort()"])
+def test_an_alternate_stack_that_is_too_small_for_us(program, size, ending):
+    source = f"""
+    #include <sys/mman.h>
+    static void ignore(int number) {{}}
+    int main(void) {{
+        start();
+        char *pages = mmap(NULL, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mprotect(pages + 65536, 65536, PROT_READ | PROT_WRITE);
+        sigaltstack(&(stack_t){{pages + 65536, 0, {size}}}, NULL);
+        signal(SIGSEGV, SIG_DFL);
+        sigaction(SIGABRT, &(struct sigaction){{.sa_handler = ignore, .sa_flags = SA_ONSTACK}}, NULL);
+        {ending};
+    }}"""
+    assert both([program(source)]).status < 0
+
+
+def test_a_handled_raise_after_an_abort_that_was_survived(program):
+    source = """
+    #include <setjmp.h>
+    static sigjmp_buf back;
+    static volatile int leave = 1;
+    static void handle(int number) { if (leave) siglongjmp(back, 1); }
+    STEP void later(void) { char unused[256]; KEEP(unused); raise(SIGABRT); raise(SIGABRT); }
+    int main(void) {
+        start();
+        signal(SIGABRT, handle);
+        if (!sigsetjmp(back, 1)) abort();
+        leave = 0;
+        later();
+        signal(SIGILL, SIG_DFL);
+        printf("%d\\n", __sysv_signal(SIGILL, SIG_DFL) == SIG_DFL);
+    }"""
+    audited = both([program(source)])
+    assert (audited.status, audited.stdout, audited.report["faults"]) == (0, "1\n", [])

@@ -173,3 +173,9 @@ def test_a_pool_in_python(tmp_path):
         7,
     )
     assert (audited.findings(*LOST), audited.report["pools"][0]["in_use_bytes"]) == ([], 149 * 1024)
+
+
+def test_an_arena_that_is_freed_whole(tmp_path):
+    source = POOL.replace('puts("done");', "clSVMFree(context, arena);")
+    audited = Audited(build(source, tmp_path / "program", f"-I{leakledger.get_include()}"))
+    assert (audited.gaps, audited.findings(space="managed")) == ([], [])

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from support.headers import NATIVE
-from support.programs import LOST, Audited
+from support.programs import LOST, Audited, build
 from support.pythons import VERSIONS, need_python
 from support.scripts import SCRIPTS, audit, check_leak, environment, growing, written
-from support.tools import need
+from support.tools import missing, need
 
 each_version = pytest.mark.parametrize("version", VERSIONS)
 
@@ -128,3 +128,24 @@ def test_an_unknown_build_is_a_gap_and_still_runs():
     assert not any(
         Path(frame["file"] or "") == script for f in growing(audited.report) for frame in f["stack"]
     )
+
+
+def test_a_program_that_goes_on_after_finalizing_its_python(tmp_path):
+    source = """
+    #include "gpu.h"
+    #include <dlfcn.h>
+    block it;
+    int main(int count, char **arguments) {
+        void *python = dlopen(arguments[1], RTLD_NOW | RTLD_GLOBAL);
+        ((void (*)(void))dlsym(python, "Py_Initialize"))();
+        start();
+        ALLOCATE(it);
+        ((int (*)(const char *))dlsym(python, "PyRun_SimpleString"))("import sys");
+        ((void (*)(void))dlsym(python, "Py_Finalize"))();
+        it = NULL;
+    }"""
+    home = Path(need_python("3.12")).resolve().parents[1]
+    library = next(home.glob("lib/libpython3.12.so*"), None) or missing("Python 3.12's shared library")
+    audited = Audited("env", f"PYTHONHOME={home}", build(source, tmp_path / "program"), library)
+    assert [finding["kind"] for finding in audited.findings(space="device")] == ["possible"]
+    assert ["Python had already cleared its modules" in gap for gap in audited.gaps] == [True]

@@ -196,3 +196,24 @@ def test_one_large_request(tmp_path):
         None,
     )
     assert [site["place"].rpartition("/")[2] for site in shortage["largest"]] == ["job.py:2 in <module>"]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "events = [pyopencl.enqueue_marker(queue) for _ in range(100)]",
+        "chunks = [zeros(10_000) for _ in range(100)]",
+        "for size in range(1, 33): array = zeros(size * 100_000)",
+    ],
+    ids=["profiling", "chunks", "sweep"],
+)
+def test_a_quick_batch_is_not_growth(tmp_path, work):
+    script = written(
+        tmp_path, f"import pyopencl\nfrom arrays import queue, zeros\ndef main():\n    {work}\nmain()"
+    )
+    assert growing(audit(script, "pyopencl").report) == []
+
+
+def test_a_leak_and_then_a_long_pause(tmp_path):
+    script = "import time\nfrom arrays import *\nkept = [zeros(SIZE) for _ in steps()]\ntime.sleep(2)"
+    assert growing(audit(written(tmp_path, script), "pyopencl").report)[0]["blocks"] == 150

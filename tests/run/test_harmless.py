@@ -330,3 +330,22 @@ def test_a_shells_ignored_sigpipe_stays_ignored():
         return subprocess.run(["sh", "-c", script, LEAKLEDGER], capture_output=True).stdout
 
     assert ignored('"$0" run --') == ignored("")
+
+
+def test_exit_from_a_signal_handler_that_interrupted_a_hook(program):
+    source = """
+    #include <signal.h>
+    block freed_at_exit, counted;
+    static void clean_up(void) { FREE(freed_at_exit); }
+    static void leave(int number) { exit(0); }
+    int main(void) {
+        sigset_t alarms;
+        sigemptyset(&alarms), sigaddset(&alarms, SIGALRM), sigprocmask(SIG_BLOCK, &alarms, NULL);
+        start();
+        ALLOCATE(freed_at_exit);
+        ALLOCATE(counted);
+        atexit(clean_up), signal(SIGALRM, leave), sigprocmask(SIG_UNBLOCK, &alarms, NULL), ualarm(20000, 0);
+        for (;;) clRetainMemObject(counted), clReleaseMemObject(counted);
+    }"""
+    script = 'for i in $(seq 20); do timeout 20 "$0" || exit; done'
+    assert Audited("sh", "-c", script, program(source)).status == 0

@@ -1,6 +1,7 @@
 """The auditor: follows the run's ledgers until the workload ends, and then reports."""
 
 import os
+import resource
 import select
 import shutil
 import socket
@@ -8,7 +9,8 @@ import sys
 import threading
 import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -31,6 +33,7 @@ from leakledger_core.state import NOT_ENDED, RunState
 from leakledger_core.terms import MAX_NAME, storable
 
 _POLL_SECONDS = 0.25
+_MOST_FAILURES = 5
 _LONGEST_BETWEEN_WATCHES = 10.0
 _SECONDS_FOR_STRAGGLERS = 1.0
 _SECONDS_BETWEEN_NEWS = 5.0  # new growth or a fault is posted this soon, whenever the next checkpoint is due
@@ -39,6 +42,8 @@ _SECONDS_BETWEEN_NEWS = 5.0  # new growth or a fault is posted this soon, whenev
 def main(audit: Audit) -> int:
     """Returns the status that `--fail-on` asks for."""
     plan = audit.plan
+    # Each process and each of their libraries is an open file.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     auditor = _Auditor(audit)
     report = auditor.conclude(auditor.follow())
     problem = auditor.outbox.finish()
@@ -63,8 +68,9 @@ class _Auditor:
         self._rules = site_rules.load_rules()
         self._suppressions = audit.plan.suppressions or site_rules.load_suppressions(())
         self._sites = Sites(self._rules, self._suppressions)
+        self._failures: set[str] = set()
         self._crashed: set[int] = set()
-        self._processes = Processes(audit, self._sites, self._answer_user, self._post)
+        self._processes = Processes(audit, self._sites, self._answer_user, self._post, self._step)
         self._watch = coverage.Watch(os.getppid())
         self._recording = threading.Lock()
         self.outbox = Outbox(uuid.uuid4().hex, audit.plan.upload)
@@ -92,8 +98,11 @@ class _Auditor:
             running = self._close_ended()
             news = [process for process in running if self._record_faults(process, ended=False)]
             if (now := time.monotonic()) >= next_watch:
-                self._add_gaps(self._watch.look(self._processes.pids))
-                news += [process for process in running if self._processes.watch(process)]
+                with self._step():
+                    self._add_gaps(self._watch.look(self._processes.pids))
+                for process in running:
+                    with self._step():
+                        news += [process] if self._processes.watch(process) else []
                 # The first look at a stack is slow, so only two slow looks in a row make the next wait.
                 before, spent = spent, time.monotonic() - now
                 pause = min((now - started) / 10, _LONGEST_BETWEEN_WATCHES)
@@ -137,8 +146,13 @@ class _Auditor:
             return self.outbox.state.report()
 
     def _last_events(self, status: int | None) -> list[Event]:
-        gaps = [*self._watch.conclude(self._processes.pids), *coverage.unaudited_gaps(self._audit.folder)]
-        events: list[Event] = [Gap(message=gap) for gap in gaps]
+        gaps: list[str] = []
+        with self._step():
+            gaps += [
+                *self._watch.conclude(self._processes.pids),
+                *coverage.unaudited_gaps(self._audit.folder),
+            ]
+        events: list[Event] = [Gap(message=gap) for gap in [*gaps, *sorted(self._failures)[:_MOST_FAILURES]]]
         if not any(checkpoint.usage for checkpoint in self.outbox.state.checkpoints.values()):
             events.append(Gap(message=coverage.NOTHING_SEEN))
         died = status is not None and os.WIFSIGNALED(status) and os.WTERMSIG(status) in faults.FATAL
@@ -155,9 +169,10 @@ class _Auditor:
 
     def _close_ended(self) -> list[Process]:
         """Records the processes that have ended, and returns the rest."""
-        for pid, fault in faults.crashes(self._rules, self._sites, self._audit.folder):
-            self._crashed.add(pid)
-            self._post([fault])
+        with self._step():
+            for pid, fault in faults.crashes(self._rules, self._sites, self._audit.folder):
+                self._crashed.add(pid)
+                self._post([fault])
         running = []
         for process in self._processes.current():
             if process.has_ended() and process.busy.acquire(blocking=False):
@@ -167,24 +182,33 @@ class _Auditor:
                 process.busy.release()
             else:
                 running.append(process)
-                with suppress(DamagedLedger):
+                with self._step(), suppress(DamagedLedger):
                     process.catalogue.open_modules()
         return running
 
     def _record(self, process: Process, *, ended: bool, fresh: Judgement | None = None) -> list[Event]:
-        with self._recording:
+        with self._step(), self._recording:
             sites, checkpoint = process.checkpoint(ended=ended, fresh=fresh)
             events: list[Event] = [*sites, checkpoint]
             if not fresh and (checkpoint.usage or checkpoint.gaps or checkpoint.number > 1):
                 self.outbox.add(events)
             return events
+        return []
 
     def _record_faults(self, process: Process, *, ended: bool) -> bool:
-        with suppress(DamagedLedger):
+        with self._step(), suppress(DamagedLedger):
             if process.ledger.started() and (found := process.faults(ended=ended)):
                 self._post([*found])
                 return True
         return False
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        """What fails for one process, or once, must not cost the run its report."""
+        try:
+            yield
+        except Exception as error:
+            self._failures.add(storable(f"Part of the audit failed: {type(error).__name__}: {error}"))
 
     def _post(self, events: list[Event]) -> None:
         with self._recording:

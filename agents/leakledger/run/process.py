@@ -40,7 +40,7 @@ class Process:
         self._checkpoints = 0
         self._last_alive = 0
         self._waited = (0, 0)  # at which count of allocations it has waited for us, and for how long
-        self._growing_at_exit: dict[int, Growing] | None = None  # before Python clears its modules
+        self._growing_at_exit: dict[int, dict[int, Growing]] = {}  # by when exit began: before any teardown
         self._announced: set[int] = set()
         self._shortages: dict[int, int] = {}  # by site, the count that has been reported
         self._revisions: dict[int, int] = {}  # by place, of the faults when last seen and when last reported
@@ -71,14 +71,14 @@ class Process:
     def watch(self, open_memory: Opener, audited: Collection[int], *, waiting: bool) -> bool:
         """Call with `busy` held. `waiting`: it waits for a scan. True if a site has begun to grow."""
         header = self.ledger.header()
-        if header["exited"] and (not waiting or self._growing_at_exit is not None):
+        if header["exited"] and (not waiting or int(header["exited"]) in self._growing_at_exit):
             return False
         sites = self.ledger.sites()
         self._vitals.measure(sites, audited)
         suspects = growing.candidates(sites)
         found = self._growing(header, sites, self.catalogue.known(sites), ended=False) if suspects else {}
         if header["exited"]:
-            self._growing_at_exit = found
+            self._growing_at_exit = {int(header["exited"]): found}
         if self._vitals.wants_holders(found, last_chance=waiting):
             self._vitals.seek_holders(self.ledger.snapshot(), found, open_memory)
         new = found.keys() - self._announced
@@ -189,8 +189,8 @@ class Process:
     def _growing(
         self, header: np.void, sites: Records, known: list[KnownSite], *, ended: bool
     ) -> dict[int, Growing]:
-        if self._growing_at_exit is not None:
-            return self._growing_at_exit
+        if int(header["exited"]) in self._growing_at_exit:
+            return self._growing_at_exit[int(header["exited"])]
         now = int(header["exited"]) or (self._last_alive if ended else time.monotonic_ns())
         waited = self._waited[1] if self._waited[0] == header["allocations"] else 0
         return growing.growing_sites(sites, known, now - waited, int(header["allocations"]))

@@ -7,7 +7,7 @@ import struct
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -39,11 +39,13 @@ class Processes:
         sites: Sites,
         answer_user: Callable[[Scans], bytes],
         post: Callable[[list[Event]], None],
+        step: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._audit = audit
         self._sites = sites
         self._answer_user = answer_user
         self._post = post
+        self._step = step
         self._by_name: dict[str, Process] = {}
         self.pids: set[int] = set()  # of all that have ever had a ledger
         self.libraries: set[str] = set()  # that they had loaded
@@ -51,7 +53,10 @@ class Processes:
 
     def current(self) -> list[Process]:
         with self._lock:
-            for path in self._audit.folder.glob(_LEDGER_NAME):
+            paths = []
+            with self._step():
+                paths = list(self._audit.folder.glob(_LEDGER_NAME))
+            for path in paths:
                 if path.name not in self._by_name:
                     with suppress(OSError, ValueError):
                         process = self._by_name[path.name] = Process(LedgerFile(path), self._sites)
@@ -74,7 +79,7 @@ class Processes:
 
     def _answer(self, connection: socket.socket) -> None:
         """Closing the connection lets the workload go on, whatever has happened."""
-        with connection, suppress(OSError, DamagedLedger):
+        with connection, self._step(), suppress(OSError, DamagedLedger):
             data = connection.recv(REQUEST.itemsize, socket.MSG_WAITALL)
             if len(data) != REQUEST.itemsize:
                 return
@@ -105,7 +110,8 @@ class Processes:
         with process.busy:
             if process.closed or not process.ledger.in_use():
                 return None
-            self._watch(process, pid, waiting=True)
+            with self._step(), suppress(DamagedLedger):
+                self._watch(process, pid, waiting=True)
             return process.scan(
                 partial(Hold, self._audit.supervisor, pid), question, self._audit.plan.scan_budget
             )

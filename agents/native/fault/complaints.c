@@ -12,7 +12,7 @@
 int __vfprintf_chk(FILE *stream, int level, const char *format, va_list arguments);
 
 static bool is_complaint(const char *text) {
-    static const char *const cues[] = {"fail", "error", "fault", "invalid", "violation", "exception"};
+    static const char *const cues[] = {"fail", "error", " fault", "invalid", "violation", "exception"};
     for (size_t i = 0; i < COUNT(cues); i++)
         if (strcasestr(text, cues[i])) return true;
     return false;

@@ -5,6 +5,7 @@
 #include "python/frames.h"
 #include "stack/cfi.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -17,9 +18,20 @@ struct abort_message {
 };
 
 static struct abort_message **abort_message;
+static struct range abort_code;
 static struct crash crash;
+static volatile bool in_abort;
 
-void crash_prepare(void) { abort_message = (struct abort_message **)next_definition("__abort_msg"); }
+void crash_prepare(void) {
+    abort_message = (struct abort_message **)next_definition("__abort_msg");
+    Dl_info where;
+    const ElfW(Sym) *symbol = NULL;
+    word start = next_definition("abort");
+    if (dladdr1((void *)start, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
+        abort_code = (struct range){start, start + symbol->st_size};
+}
+
+bool crash_in_abort(void) { return in_abort; }
 
 static void copy_end(char *out, size_t room, const char *text) {
     size_t length = strlen(text), kept = length < room ? length : room - 1;
@@ -65,6 +77,7 @@ static void take_stack(const ucontext_t *context, const word *hook_frame) {
             crash.depth = 0;
             crash.address = context->uc_mcontext.gregs[REG_CR2];
         }
+        if (within(abort_code, at.pc - 1)) in_abort = true;
         if (at.sp <= (word)hook_frame) crash.within_call = crash.depth;
         struct object object = {.path = ""};
         struct step step = {16, -16, -8, STEP_FROM_FP};
@@ -82,6 +95,8 @@ static void take_stack(const ucontext_t *context, const word *hook_frame) {
 }
 
 void crash_describe(int number, const siginfo_t *information, const ucontext_t *context) {
+    memset(&crash, 0, sizeof crash);
+    in_abort = false;
     crash.signal = (uint32_t)number;
     crash.pid = (uint32_t)getpid();
     if (information->si_code > 0) crash.address = (word)information->si_addr;

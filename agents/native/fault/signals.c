@@ -4,18 +4,16 @@
 #include "fault/watch.h"
 #include "hook/next.h"
 
-#include <dlfcn.h>
-#include <link.h>
+#include <errno.h>
 #include <setjmp.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PATIENCE_SECONDS = 2, ABORT_WORDS = 48 };
+enum { PATIENCE_SECONDS = 2, ROOM_NEEDED = 4096 };
 
 static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 static bool watching;
 static struct sigaction abort_handler;
-static struct range abort_code;
 
 static int real_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
     static word next;
@@ -43,19 +41,48 @@ static void raise_again(int number, siginfo_t *information, long thread) {
         syscall(SYS_tgkill, getpid(), thread, number);
 }
 
+static void on_fatal(int number, siginfo_t *information, void *context);
+
+/* An alternate stack may be too small for us, and overflowing it must not turn another signal into SIGSEGV.
+ * The handler is reset on entry, or such an overflow would enter it again for ever. */
+static struct sigaction ours(int number) {
+    int flags = SA_SIGINFO | SA_NODEFER | SA_RESETHAND | (number == SIGSEGV ? SA_ONSTACK : 0);
+    return (struct sigaction){.sa_sigaction = on_fatal, .sa_flags = flags};
+}
+
+static bool has_room(const ucontext_t *context) {
+    word here = (word)__builtin_frame_address(0), start = (word)context->uc_stack.ss_sp;
+    return !within((struct range){start, start + context->uc_stack.ss_size}, here) ||
+           here - start > ROOM_NEEDED;
+}
+
+/* The thread that is describing a crash; -1 once one has been saved. */
+static long recorder;
+static sigjmp_buf give_up;
+
+static bool become_recorder(long thread, long *other) {
+    *other = 0;
+    return __atomic_compare_exchange_n(&recorder, other, thread, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+
+/* Nothing is read without a way out: that memory may be the very thing that is broken. */
+static bool describe(int number, const siginfo_t *information, const ucontext_t *context, long thread) {
+    volatile int timer = has_room(context) ? start_deadline(number, thread) : -1;
+    if (timer < 0) return false;
+    if (sigsetjmp(give_up, 1) == 0) {
+        struct sigaction standing_in = ours(number);
+        real_sigaction(number, &standing_in, NULL);
+        syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (number - 1)}, NULL, 8);
+        crash_describe(number, information, context);
+    }
+    syscall(SYS_timer_delete, timer);
+    return true;
+}
+
 static void on_fatal(int number, siginfo_t *information, void *context) {
-    static long recorder;
-    static sigjmp_buf give_up;
-    long thread = syscall(SYS_gettid), other = 0;
-    if (__atomic_compare_exchange_n(&recorder, &other, thread, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-        /* Nothing is recorded without a way out. The memory that is read may be the very thing that is
-         * broken. */
-        volatile int timer = start_deadline(number, thread);
-        if (timer >= 0) {
-            if (sigsetjmp(give_up, 1) == 0) crash_describe(number, information, context);
-            syscall(SYS_timer_delete, timer);
-            crash_save();
-        }
+    long thread = syscall(SYS_gettid), other;
+    if (become_recorder(thread, &other)) {
+        if (describe(number, information, context, thread)) crash_save();
         STORE(recorder, -1);
     } else if (other == thread) {
         siglongjmp(give_up, 1);
@@ -72,29 +99,25 @@ static bool is_watched(int number) {
     return false;
 }
 
-/* An alternate stack may be too small for us, and overflowing it must not turn another signal into SIGSEGV.
- */
-static struct sigaction ours(int number) {
-    return (struct sigaction){.sa_sigaction = on_fatal,
-                              .sa_flags = SA_SIGINFO | SA_NODEFER | (number == SIGSEGV ? SA_ONSTACK : 0)};
+static __attribute__((noinline)) void record_if_aborting(int number, siginfo_t *information, void *context) {
+    int saved = errno;
+    long thread = syscall(SYS_gettid), other;
+    struct sigaction theirs;
+    if (real_sigaction(number, NULL, &theirs) == 0 && become_recorder(thread, &other)) {
+        bool aborting = describe(number, information, context, thread) && crash_in_abort();
+        if (aborting) crash_save();
+        real_sigaction(number, &theirs, NULL);
+        STORE(recorder, aborting ? -1 : 0);
+    }
+    errno = saved;
 }
 
-/* abort's return address is among the few frames that raise leaves. */
-static bool came_from_abort(const ucontext_t *context) {
-    const word *stack = (const word *)context->uc_mcontext.gregs[REG_RSP];
-    for (size_t i = 0; i < ABORT_WORDS; i++)
-        if (within(abort_code, stack[i])) return true;
-    return false;
-}
-
-/* LLVM, which many drivers contain, has a handler that returns. abort then ends the process past us. */
+/* LLVM, which many drivers contain, has a handler that returns. abort then ends the process past us, while a
+ * plain raise goes on. */
 static void on_abort(int number, siginfo_t *information, void *context) {
     abort_handler.sa_sigaction(number, information, context);
-    if (information->si_code != SI_TKILL || !came_from_abort(context)) return;
-    struct sigaction standing_in = ours(number);
-    real_sigaction(number, &standing_in, NULL);
-    syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (number - 1)}, NULL, 8);
-    on_fatal(number, information, context);
+    if (information->si_code == SI_TKILL && has_room(context))
+        record_if_aborting(number, information, context);
 }
 
 /* Puts ours in front of the action that the program has just set, or had set before we watched. */
@@ -120,9 +143,8 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
     return result;
 }
 
-EXPORT sighandler_t signal(int number, sighandler_t handler) {
-    static word next;
-    sighandler_t old = ((__typeof__(&signal))next_cached(&next, "signal"))(number, handler);
+static sighandler_t set_handler(word real, int number, sighandler_t handler) {
+    sighandler_t old = ((__typeof__(&signal))real)(number, handler);
     if (old == SIG_ERR || !is_watched(number)) return old;
     if ((word)old == (word)on_fatal) old = SIG_DFL;
     if ((word)old == (word)on_abort) old = abort_handler.sa_handler;
@@ -130,13 +152,20 @@ EXPORT sighandler_t signal(int number, sighandler_t handler) {
     return old;
 }
 
+/* Which of these a program's `signal` is depends on the C standard that it was built for. */
+#define SETS_HANDLER(name)                                                                                   \
+    EXPORT sighandler_t name(int number, sighandler_t handler);                                              \
+    sighandler_t name(int number, sighandler_t handler) {                                                    \
+        static word next;                                                                                    \
+        return set_handler(next_cached(&next, #name), number, handler);                                      \
+    }
+SETS_HANDLER(signal)
+SETS_HANDLER(__sysv_signal)
+SETS_HANDLER(sysv_signal)
+SETS_HANDLER(bsd_signal)
+
 void signals_watch(void) {
     if (__atomic_exchange_n(&watching, true, __ATOMIC_ACQ_REL)) return;
     crash_prepare();
-    Dl_info where;
-    const ElfW(Sym) *symbol = NULL;
-    word start = next_definition("abort");
-    if (dladdr1((void *)start, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
-        abort_code = (struct range){start + 1, start + symbol->st_size};
     for (size_t i = 0; i < COUNT(fatal); i++) stand_in(fatal[i]);
 }

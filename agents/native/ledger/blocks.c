@@ -17,6 +17,7 @@ static struct state {
     uint32_t first_free;
     uint32_t pinned;
     uint64_t last_born;
+    bool has_custom_pool;
 } state;
 
 static struct block *block_at(uint32_t number) { return ledger_record(TABLE_BLOCKS, number); }
@@ -94,6 +95,7 @@ bool blocks_add(struct block *block) {
     block->born = time > state.last_born ? time : state.last_born + 1;
     STORE(state.last_born, block->born);
     block->references = 1;
+    if (block->type == TYPE_CUSTOM_POOL) STORE(state.has_custom_pool, true);
     bool steady = false;
     if (!block->site && !(block->flags & BLOCK_HIDDEN)) {
         ledger_overflowed();
@@ -158,6 +160,9 @@ void blocks_settle(const struct released *released, bool freed) {
         if (!blocks_find(block->type, block->address) && insert(block))
             site_freed(header, block, released->time, true);
         ledger_unlock();
+    } else if (block->flags & BLOCK_SEGMENT && block->flags & BLOCK_RANGE && LOAD(state.has_custom_pool)) {
+        /* An arena gives its blocks back all at once. */
+        blocks_release_range(TYPE_CUSTOM_POOL, (struct range){block->address, block->address + block->size});
     } else if (block->flags & BLOCK_HOLDS_PARENT) {
         struct released parent = blocks_release(block->parent_type, block->parent);
         blocks_settle(&parent, true);

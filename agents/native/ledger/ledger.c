@@ -23,6 +23,8 @@ static const uint32_t most_records[TABLES] = {
 };
 
 static struct lock lock;
+/* A signal handler that calls exit runs destructors, which free blocks, perhaps from under the lock. */
+static THREAD_LOCAL volatile bool holding;
 static struct state {
     struct header *header;
     bool tried;
@@ -116,6 +118,8 @@ static bool grow(enum table table) {
 }
 
 struct header *ledger_lock(void) {
+    if (holding) return NULL;
+    holding = true;
     lock_take(&lock);
     if (__builtin_expect(!state.tried, 0)) {
         int cancellation;
@@ -127,7 +131,10 @@ struct header *ledger_lock(void) {
     return state.header;
 }
 
-void ledger_unlock(void) { lock_give(&lock); }
+void ledger_unlock(void) {
+    lock_give(&lock);
+    holding = false;
+}
 
 void ledger_open(void) {
     if (!ledger_header() && ledger_lock()) ledger_unlock();
@@ -157,6 +164,8 @@ void facts_set(uint64_t flags) {
 }
 
 void facts_publish(void) {
+    if (holding) return;
+    holding = true;
     lock_take(&lock);
     if (state.header) copy_facts(state.header);
     ledger_unlock();
@@ -179,4 +188,5 @@ void ledger_abandon(void) {
     state = (struct state){0};
     memset(tables.counts, 0, sizeof tables.counts);
     lock = (struct lock){0};
+    holding = false;
 }

@@ -8,7 +8,7 @@
 
 extern struct facts facts;
 
-/* Takes the lock and opens the ledger if need be. Without a ledger it returns NULL, and holds no lock.
+/* Takes the lock and opens the ledger if need be. Without a ledger, or within itself, it returns NULL.
  * Never call the dynamic loader while holding it: constructors take the two locks in the other order. */
 struct header *ledger_lock(void);
 void ledger_unlock(void);

@@ -48,7 +48,9 @@ word python_name(word *cache, const char *text) {
 }
 
 uint64_t python_as_number(word object) {
-    long long number = object ? python.PyLong_AsLongLong(object) : 0;
+    /* A class of the program's would see its __index__ called once more. */
+    bool plain = object && python.PyType_GetFlags(python_field(object, PY_OB_TYPE)) & PY_IMMUTABLE_TYPE;
+    long long number = plain ? python.PyLong_AsLongLong(object) : 0;
     return number == -1 ? cleared(0) : (uint64_t)number;
 }
 
@@ -100,6 +102,9 @@ bool python_hook_method(word type, const struct hook *hook) {
     if (!old) return false;
     methods[used] = (struct python_method){hook->name, hook_bind(hook, (word)python.PyObject_Call),
                                            PY_METH_ANY_ARGS, NULL};
+    /* The text is never let go, since the new function points into it. */
+    word text = cleared(python.PyObject_GetAttrString(old, "__doc__"));
+    methods[used].documentation = text ? (const char *)cleared((word)python.PyUnicode_AsUTF8(text)) : NULL;
     word function = python.PyCFunction_NewEx(&methods[used++], old, 0);
     word method = function ? python.PyInstanceMethod_New(function) : 0;
     bool immutable = python.PyType_GetFlags(type) & PY_IMMUTABLE_TYPE;

@@ -22,6 +22,7 @@ struct python_method {
     X(int, PyCode_Addr2Line, word, int)                                     \
     X(int, PyDict_SetItemString, word, const char *, word)                  \
     X(void, PyErr_Clear, void)                                              \
+    X(int, PyErr_ExceptionMatches, word)                                    \
     X(word, PyGILState_GetThisThreadState, void)                            \
     X(word, PyImport_ImportModule, const char *)                            \
     X(word, PyInstanceMethod_New, word)                                     \
@@ -36,9 +37,10 @@ struct python_method {
     X(unsigned long, PyType_GetFlags, word)                                 \
     X(int, PyType_IsSubtype, word, word)                                    \
     X(void, PyType_Modified, word)                                          \
+    X(const char *, PyUnicode_AsUTF8, word)                                 \
     X(int, PyUnicode_CompareWithASCIIString, word, const char *)            \
     X(word, PyUnicode_InternFromString, const char *)
-#define PYTHON_TYPES(X) X(PyCode_Type) X(PyModuleDef_Type) X(PyType_Type) X(PyUnicode_Type)
+#define PYTHON_TYPES(X) X(PyCode_Type) X(PyExc_Exception) X(PyModuleDef_Type) X(PyType_Type) X(PyUnicode_Type)
 /* clang-format on */
 
 extern struct python {

@@ -4,11 +4,23 @@
 #include "python/frames.h"
 #include "scan/exit.h"
 
+#include <string.h>
+
+static bool is_embedded(void) {
+    const struct header *header = ledger_header();
+    const char *slash =
+        header ? memrchr(header->executable, '/',
+                         strnlen(header->executable, sizeof header->executable - sizeof "python"))
+               : NULL;
+    return slash && strncmp(slash + 1, "python", 6) != 0;
+}
+
 /* The GIL stays held, so daemon threads do not run on while the process waits. */
 static word at_python_exit(word self, word arguments) {
     (void)self, (void)arguments;
     frames_close();
     exit_scan_now();
+    if (is_embedded()) exit_was_not_one();
     return python.PyBool_FromLong(0);
 }
 
@@ -20,10 +32,12 @@ static int register_with_atexit(void *unused) {
     word add = module ? python.PyObject_GetAttrString(module, "register") : 0;
     word function = add ? python.PyCFunction_NewEx(&method, 0, 0) : 0;
     word result = function ? python.PyObject_CallFunctionObjArgs(add, function, NULL) : 0;
-    if (!result) python.PyErr_Clear();
+    /* An interrupt that has arrived meanwhile is the program's. */
+    bool interrupted = !result && !python.PyErr_ExceptionMatches(*(const word *)python.PyExc_Exception);
+    if (!result && !interrupted) python.PyErr_Clear();
     word owned[] = {result, function, add, module};
     for (size_t i = 0; i < COUNT(owned); i++) python.Py_DecRef(owned[i]);
-    return 0;
+    return interrupted ? -1 : 0;
 }
 
 static void note_interpreter(void) {

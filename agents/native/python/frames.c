@@ -44,9 +44,10 @@ static int64_t instruction_of(const struct python_layout *layout, word frame, wo
 static uint64_t code_identity(const struct python_layout *layout, word code) {
     if (layout->serial) return mix(code) + (uint32_t)python_field(code, layout->serial);
     word lines = python_field(code, layout->line_table);
-    /* A bytes object has its length where a string does. Its table's last word is enough to tell by. */
+    /* A bytes object has its length where a string does. Its table's two ends are enough to tell by. */
     word length = python_field(lines, PY_STRING_LENGTH), end;
     memcpy(&end, (const char *)lines + PY_BYTES_DATA + length - sizeof end, sizeof end);
+    if (length > sizeof end) end += mix(python_field(lines, PY_BYTES_DATA));
     return mix(mix(code + 3 * python_field(code, layout->filename) + 5 * python_field(code, layout->name)) +
                mix(end + length) + (uint32_t)python_field(code, layout->first_line));
 }

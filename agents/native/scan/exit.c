@@ -43,6 +43,11 @@ static void scan(const struct call *call) {
     STORE(state.scanning_thread, 0);
 }
 
+void exit_was_not_one(void) {
+    STORE(state.scanned_at, 0);
+    STORE(ledger_header()->exited, 0);
+}
+
 void exit_scan_context(const struct call *call, word context) {
     if (!ledger_header() || !blocks_any_since(LOAD(state.scanned_at), context)) return;
     python_check();

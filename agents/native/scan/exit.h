@@ -12,3 +12,5 @@ void exit_scan_now(void);
 /* Scans a context that is about to be destroyed. */
 void exit_scan_context(const struct call *call, word context);
 void exit_abandon(void);
+/* The program goes on after that scan, as when it has finalized a Python that it embeds. */
+void exit_was_not_one(void);
