@@ -49,6 +49,7 @@ static void start(void) {
     if (pthread_atfork(objects_before_fork, objects_after_fork, in_child) != 0) return;
     strcpy(folder, path);
     if (under_valgrind()) facts_set(FACT_VALGRIND);
+    if (getenv("LEAKLEDGER_ALL_EVENTS")) facts_set(FACT_TRACED);
     STORE(ready, true);
 }
 

@@ -23,6 +23,7 @@ from leakledger_core.terms import (
 
 # Upper bounds of the lifetime histogram's buckets, in seconds. One more bucket holds the rest.
 LIFETIME_BOUNDS = (1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0)
+MAX_TRACE_STEPS = 10_000
 
 Command = Annotated[tuple[Text, ...], Field(max_length=MAX_ARGUMENTS)]
 Seconds = Annotated[float, Field(ge=0)]
@@ -168,6 +169,23 @@ class Mark(Record):
     holdings: Annotated[tuple[Holding, ...], FailFast()] = ()
 
 
+class Trace(Record):
+    """Single allocations and frees of one process, in order. They are no part of a report."""
+
+    type: Literal["trace"] = "trace"
+    process: Id
+    number: Count = Field(description="Of the first step, among its process's.")
+    sites: tuple[Id | None, ...] = Field(
+        max_length=MAX_TRACE_STEPS, description="Null for a pool's segments."
+    )
+    steps: Annotated[tuple[tuple[Count, Literal["alloc", "free"], Count, Count, Count], ...], FailFast()] = (
+        Field(
+            max_length=MAX_TRACE_STEPS,
+            description="Nanoseconds since 1970, the action, an address, bytes and a place in `sites`.",
+        )
+    )
+
+
 class Holder(Record):
     place: Text
     bytes: Count
@@ -221,7 +239,9 @@ class Gap(Record):
     message: Text
 
 
-Event = Annotated[RunStart | RunEnd | Site | Checkpoint | Mark | Fault | Gap, Field(discriminator="type")]
+Event = Annotated[
+    RunStart | RunEnd | Site | Checkpoint | Mark | Trace | Fault | Gap, Field(discriminator="type")
+]
 
 
 class Batch(Record):

@@ -1,5 +1,6 @@
 """`leakledger run`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,14 @@ CheckpointEvery = Annotated[
 ]
 
 
+class Detail(StrEnum):
+    checkpoints = "checkpoints"
+    all = "all"
+
+
+Events = Annotated[Detail, typer.Option(help="'all' also posts every single allocation and free.")]
+
+
 def run(
     command: Command,
     valgrind: Valgrind = False,
@@ -38,6 +47,7 @@ def run(
     suppressions: options.SuppressionFiles = None,
     scan_budget: ScanBudget = DEFAULT_SCAN_BUDGET,
     checkpoint_every: CheckpointEvery = DEFAULT_CHECKPOINT_SECONDS,
+    events: Events = Detail.checkpoints,
 ) -> None:
     """Audit a command and its descendants. The report goes to stderr; all else stays the command's."""
     from leakledger.run import supervisor
@@ -50,6 +60,7 @@ def run(
             fail_on=fail_on.value if fail_on else None,
             fail_on_vendors=fail_on_vendors,
             upload=not no_upload,
+            all_events=events == Detail.all,
             labels=options.parse_labels(label),
             suppressions=_load(suppressions),
             scan_budget=scan_budget,

@@ -95,6 +95,22 @@ class LedgerFile:
         ]
         return np.concatenate(parts) if parts else np.zeros(1, record)
 
+    def steps(self, header: np.void, first: int, end: int) -> Records:
+        """Those that the process numbered from `first` up to `end`, which the ring must still hold."""
+        record, parts = layout.STEP_RECORD, []
+        each = layout.EXTENT_BYTES // record.itemsize
+        extents = np.flatnonzero(header["extents"] == Table.STEPS).tolist()
+        while first < end:
+            place = first % layout.MAX_STEPS
+            extent, within = divmod(place + 1, each)
+            if extent >= len(extents):
+                raise DamagedLedger
+            count = min(end - first, each - within, layout.MAX_STEPS - place)
+            start = layout.HEADER_BYTES + extents[extent] * layout.EXTENT_BYTES + within * record.itemsize
+            parts.append(self._records(record, count, start))
+            first += count
+        return np.concatenate(parts)
+
     def sites(self) -> Records:
         sites = self.table(self.header(), Table.SITES)
         _check_sites(sites)

@@ -14,6 +14,7 @@ EXTENT_BYTES = 256 * 1024
 MAX_EXTENTS = 8192
 MAX_DEPTH = 128
 NATIVE_DEPTH = 64
+MAX_STEPS = 1 << 20
 MAX_SHORTAGES = 8
 MAX_FAULTS = 24
 LAST_CALLS = 16
@@ -39,6 +40,7 @@ class Table(IntEnum):
     SITES = 2
     MODULES = 3
     LINES = 4
+    STEPS = 5
 
 
 class Space(IntEnum):
@@ -92,6 +94,7 @@ class Fact(IntFlag):
     PYTHON = 1 << 5
     PYTHON_GONE = 1 << 6
     FORKED = 1 << 7
+    TRACED = 1 << 8
 
 
 class Tag(IntFlag):
@@ -166,6 +169,7 @@ SITE = struct(
 )
 MODULE = struct(build_id_bytes="u4", build_id=("u1", 60), path="S4032")
 LINE = struct(number="u4", function="S124", file="S384")
+STEP_RECORD = struct(time="u8", address="u8", size="u8", site="u4", freed="u4")
 SHORTAGE = struct(
     time="u8", allocations="u8", request="u8", free="u8", total="u8", site="u4", count="u4", final="u4"
 )
@@ -225,6 +229,7 @@ HEADER = struct(
     command_bytes="u4",
     allocations="u8",
     memory_frees="u8",
+    steps="u8",
     spaces=(SPACE_TOTAL, len(Space)),
     opencl_capacity="u8",
     rank="S16",
@@ -242,7 +247,13 @@ REQUEST = struct(
     occasion="u4", thread="u4", context="u8", stack="u8", registers=("u8", 6), ledger=f"S{NAME_BYTES}"
 )
 
-RECORDS = {Table.BLOCKS: BLOCK, Table.SITES: SITE, Table.MODULES: MODULE, Table.LINES: LINE}
+RECORDS = {
+    Table.BLOCKS: BLOCK,
+    Table.SITES: SITE,
+    Table.MODULES: MODULE,
+    Table.LINES: LINE,
+    Table.STEPS: STEP_RECORD,
+}
 
 
 def has(blocks: Records, flags: Block) -> NDArray[np.bool_]:

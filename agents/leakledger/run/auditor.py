@@ -176,12 +176,14 @@ class _Auditor:
         running = []
         for process in self._processes.current():
             if process.has_ended() and process.busy.acquire(blocking=False):
+                self._record_steps(process)
                 self._record_faults(process, ended=True)
                 self._record(process, ended=True)
                 self._processes.close(process)
                 process.busy.release()
             else:
                 running.append(process)
+                self._record_steps(process)
                 with self._step(), suppress(DamagedLedger):
                     process.catalogue.open_modules()
         return running
@@ -194,6 +196,16 @@ class _Auditor:
                 self.outbox.add(events)
             return events
         return []
+
+    def _record_steps(self, process: Process) -> None:
+        with self._step(), suppress(DamagedLedger):
+            if (
+                self._audit.plan.all_events
+                and process.ledger.started()
+                and (events := list(process.tracer.drain()))
+            ):
+                self._post(events)
+                self._send()
 
     def _record_faults(self, process: Process, *, ended: bool) -> bool:
         with self._step(), suppress(DamagedLedger):

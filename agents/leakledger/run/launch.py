@@ -66,6 +66,8 @@ def audited_environment(plan: Plan, folder: Path) -> dict[bytes, bytes]:
         if entry and not entry.endswith(os.fsencode(libraries.PRELOADED.name))
     ]
     sanitizer = [b"verify_asan_link_order=0", environment.get(b"ASAN_OPTIONS", b"")]
+    environment.pop(b"LEAKLEDGER_ALL_EVENTS", None)
+    environment |= {b"LEAKLEDGER_ALL_EVENTS": b"1"} if plan.all_events and plan.upload else {}
     return environment | {
         b"LD_PRELOAD": b":".join([_preloadable(folder), *others]),
         b"ASAN_OPTIONS": b":".join(filter(None, sanitizer)),

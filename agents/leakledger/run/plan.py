@@ -23,6 +23,7 @@ class Plan:
     fail_on: Literal["definite", "possible"] | None = None
     fail_on_vendors: bool = False
     upload: bool = True
+    all_events: bool = False
     labels: dict[str, str] = field(default_factory=dict)
     suppressions: "Suppressions | None" = None
     scan_budget: float = DEFAULT_SCAN_BUDGET

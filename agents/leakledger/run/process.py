@@ -19,6 +19,7 @@ from leakledger.run.catalogue import Catalogue
 from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
+from leakledger.run.trace import Tracer
 from leakledger.run.vitals import Opener, Vitals
 from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
 from leakledger.scan.native import Bytes
@@ -33,6 +34,7 @@ class Process:
         self.busy = threading.Lock()  # held while it is scanned or watched, and while it is closed
         self.closed = False
         self.catalogue = Catalogue(ledger, sites)
+        self.tracer = Tracer(ledger, self.catalogue)
         self._sites = sites
         self._vitals = Vitals(self.pid)
         self._standing = Judgement()

@@ -1,6 +1,7 @@
 #include "ledger/blocks.h"
 
 #include "ledger/index.h"
+#include "ledger/steps.h"
 
 #include <string.h>
 
@@ -60,6 +61,7 @@ static inline bool insert(const struct block *block) {
 static inline void erase(struct header *header, struct index_slot *slot, uint64_t time) {
     struct block *block = block_at(slot->number);
     site_freed(header, block, time, false);
+    steps_note(header, block, time, true);
     STORE(block->born, 0);
     block->next_free = state.first_free;
     state.first_free = slot->number;
@@ -101,6 +103,7 @@ bool blocks_add(struct block *block) {
         ledger_overflowed();
     } else if (insert(block)) {
         steady = site_allocated(header, block);
+        steps_note(header, block, block->born, false);
         if (block->flags & BLOCK_HOLDS_PARENT) parent->references++;
     }
     ledger_unlock();
@@ -157,8 +160,10 @@ void blocks_settle(const struct released *released, bool freed) {
     } else if (!freed) {
         struct header *header = ledger_lock();
         if (!header) return;
-        if (!blocks_find(block->type, block->address) && insert(block))
+        if (!blocks_find(block->type, block->address) && insert(block)) {
             site_freed(header, block, released->time, true);
+            steps_note(header, block, released->time, false);
+        }
         ledger_unlock();
     } else if (block->flags & BLOCK_SEGMENT && block->flags & BLOCK_RANGE && LOAD(state.has_custom_pool)) {
         /* An arena gives its blocks back all at once. */

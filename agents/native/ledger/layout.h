@@ -15,6 +15,7 @@ enum {
     MAX_DEPTH = 128,
     NATIVE_DEPTH = 64,
     MAX_SITES = 1 << 16,
+    MAX_STEPS = 1 << 20,
     MAX_SHORTAGES = 8,
     MAX_FAULTS = 24,
     LAST_CALLS = 16,
@@ -34,7 +35,7 @@ enum {
     LINE_MODULE = 0xffff,
 };
 
-enum table { TABLE_BLOCKS = 1, TABLE_SITES, TABLE_MODULES, TABLE_LINES, TABLES };
+enum table { TABLE_BLOCKS = 1, TABLE_SITES, TABLE_MODULES, TABLE_LINES, TABLE_STEPS, TABLES };
 enum space { SPACE_HANDLE, SPACE_DEVICE, SPACE_PINNED, SPACE_MANAGED, SPACES };
 
 /* Blocks of different types may share an address. */
@@ -143,6 +144,13 @@ struct line {
     char file[384];
 };
 
+/* Step n of a process is record n % MAX_STEPS + 1. */
+struct step_record {
+    uint64_t time, address, size;
+    uint32_t site;
+    uint32_t freed;
+};
+
 /* A site's allocations that failed for want of memory. The figures are the latest one's. */
 struct shortage {
     uint64_t time, allocations;
@@ -226,6 +234,7 @@ enum fact {
     FACT_PYTHON = 1 << 5,
     FACT_PYTHON_GONE = 1 << 6, /* the interpreter has cleared its modules */
     FACT_FORKED = 1 << 7,
+    FACT_TRACED = 1 << 8, /* single allocations and frees are recorded */
 };
 
 struct driver {
@@ -300,6 +309,7 @@ struct header {
     uint32_t command_bytes;
     uint64_t allocations; /* of blocks in every space */
     uint64_t memory_frees;
+    uint64_t steps;
     struct space_total spaces[SPACES];
     uint64_t opencl_capacity; /* the memory of the latest context's first device */
     char rank[16];

@@ -16,10 +16,8 @@ struct tables tables;
 
 /* Sites are never freed, so a program with endlessly varied stacks needs a stop. */
 static const uint32_t most_records[TABLES] = {
-    [TABLE_BLOCKS] = UINT32_MAX,
-    [TABLE_SITES] = MAX_SITES,
-    [TABLE_MODULES] = 1 << 12,
-    [TABLE_LINES] = 1 << 16,
+    [TABLE_BLOCKS] = UINT32_MAX, [TABLE_SITES] = MAX_SITES,     [TABLE_MODULES] = 1 << 12,
+    [TABLE_LINES] = 1 << 16,     [TABLE_STEPS] = MAX_STEPS + 1,
 };
 
 static struct lock lock;

@@ -28,10 +28,9 @@ extern struct tables {
 
 static inline size_t record_bytes(enum table table) {
     static const size_t bytes[TABLES] = {
-        [TABLE_BLOCKS] = sizeof(struct block),
-        [TABLE_SITES] = sizeof(struct site),
-        [TABLE_MODULES] = sizeof(struct module),
-        [TABLE_LINES] = sizeof(struct line),
+        [TABLE_BLOCKS] = sizeof(struct block),      [TABLE_SITES] = sizeof(struct site),
+        [TABLE_MODULES] = sizeof(struct module),    [TABLE_LINES] = sizeof(struct line),
+        [TABLE_STEPS] = sizeof(struct step_record),
     };
     return bytes[table];
 }

@@ -6,7 +6,7 @@ from typing import assert_never
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select
 
-from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, Mark, RunEnd, RunStart, Site
+from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, Mark, RunEnd, RunStart, Site, Trace
 from leakledger_service.events.tables import batches, events
 from leakledger_service.sql import upsert
 
@@ -39,7 +39,7 @@ def add(connection: Connection, batch: Batch) -> None:
 
 
 def everything(connection: Connection, run_id: str) -> list[Event]:
-    return _load(connection, run_id)
+    return _load(connection, run_id, events.c.type != "trace")
 
 
 def behind_totals(connection: Connection, run_id: str) -> list[Event]:
@@ -69,6 +69,8 @@ def _standing(event: Event) -> tuple[str, int]:
             return event.process, event.number
         case Mark():
             return hashlib.sha256(f"{event.process} {event.name}".encode()).hexdigest(), event.number
+        case Trace():
+            return hashlib.sha256(f"{event.process} {event.number}".encode()).hexdigest(), 0
         case Fault():
             return event.id, event.count
         case Gap():
