@@ -11,7 +11,7 @@ DEVELOPMENT := demo,dev,postgres
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard migrations/*.py migrations/versions/*.py)
 NATIVE_SOURCES = $(shell find agents/native -name '*.[ch]')
 
-.PHONY: demo install native test test-gpu lint format constraints clean
+.PHONY: demo install native test test-gpu test-amd lint format constraints clean
 .NOTPARALLEL:
 
 demo: $(VENV)/installed-demo native
@@ -27,6 +27,9 @@ test: install
 
 test-gpu: install
 	$(BIN)/pytest -m gpu $(ARGS)
+
+test-amd: install
+	TEST_AMD=1 REQUIRE_TOOLS=1 $(BIN)/pytest tests/hip $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,6 +10,7 @@ class Doctored:
     """A finished `leakledger doctor --json`."""
 
     def __init__(self, *options, **variables):
+        variables = {"OMP_TARGET_OFFLOAD": "disabled"} | variables
         done = leakledger(
             "doctor", "--json", *options, env=os.environ | {k: str(v) for k, v in variables.items()}
         )

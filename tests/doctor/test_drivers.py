@@ -10,9 +10,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hip.rocm import Rocm
 from leakledger.doctor import icds
-from support.programs import build
-from support.tools import ROOT, missing, need_package
+from openmp.offloading import build_libcuda
+from support.programs import build, need_library
+from support.tools import ROOT, missing, need, need_package
 from support.vendors import cuda_headers, opencl_headers
 
 BROKEN = Path(__file__).with_name("programs") / "broken_icd.c"
@@ -124,6 +126,19 @@ def test_cuda_on_the_double(doctor, vendors, bare_python, tmp_path):
     build(ROOT / "tests" / "native" / "programs" / "libcuda.c", tmp_path / "libcuda.so.1", *options, api=None)
     done = doctor("--python", bare_python, OCL_ICD_VENDORS=vendors, LD_LIBRARY_PATH=tmp_path)
     assert (done.status, done.result["proven"]) == (0, ["CUDA"]), done.text
+
+
+@without_a_gpu
+def test_hip_on_the_doubles_and_openmp_on_both_runtimes(doctor, vendors, bare_python, tmp_path):
+    need("clang-19")
+    need_library("libgomp-plugin-nvptx.so.1")
+    (tmp_path / "libamdhip64.so").symlink_to(Rocm.doubles(tmp_path).hip)
+    build_libcuda(tmp_path)
+    variables = {"OCL_ICD_VENDORS": vendors, "LD_LIBRARY_PATH": tmp_path, "OMP_TARGET_OFFLOAD": "default"}
+    done = doctor("--python", bare_python, **variables)
+    assert (done.status, done.result["proven"]) == (0, ["CUDA", "HIP", "OpenMP (GCC)", "OpenMP (LLVM)"]), (
+        done.text
+    )
 
 
 def test_a_cuda_driver_that_fails_and_a_package_that_does(doctor, vendors, bare_python, tmp_path):

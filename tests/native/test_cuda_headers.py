@@ -86,7 +86,7 @@ ROLES = {
         "handle_view": r"const CUDA_RESOURCE_DESC \* \w+",
     },
 }
-RELEASING = {"handle_release", "handle_unload", "handle_unmap", "cuda_handle_destroy_context"}
+RELEASING = {"handle_release", "handle_unload", "handle_unmap_range", "cuda_handle_destroy_context"}
 GIVEN_AN_ADDRESS = {"handle_register", "handle_map"}
 
 # The forms from before CUDA 3.2, whose device pointers and sizes have 32 bits.

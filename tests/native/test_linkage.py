@@ -14,6 +14,7 @@ FROM_LIBC = {
     *("dlsym", "dlopen", "dlclose", "free", "realloc", "makecontext", "sigaltstack", "sigaction", "signal"),
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
+    *("bsd_signal", "sysv_signal", "__sysv_signal"),
 }
 FOR_POOLS = {
     "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
@@ -38,7 +39,11 @@ def test_needs_only_libc_and_no_executable_stack(path):
 
 
 def test_the_preloaded_library_exports_only_what_it_intercepts():
-    hooked = {row.name for table in ("cuda_hooks", "openmp_hooks") for row in hook_table(table)}
+    hooked = {
+        row.name
+        for table in ("cuda_hooks", "hip_hooks", "hsa_hooks", "openmp_hooks")
+        for row in hook_table(table)
+    }
     assert exports(libraries.PRELOADED) == FROM_LIBC | FOR_POOLS | hooked - ONLY_LOOKED_UP
 
 

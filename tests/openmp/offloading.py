@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support.programs import Audited, line_with, need_library
 from support.tools import need
+from support.vendors import cuda_headers
 
 PROGRAMS = Path(__file__).with_name("programs")
 MAP = "omp-target-map"
@@ -35,6 +36,17 @@ def compile_with(compiler, options, source, output, *more):
 def gcc_can_offload():
     found = subprocess.run([need("gcc"), "-dumpversion"], capture_output=True, text=True).stdout.strip()
     return bool(shutil.which(f"x86_64-linux-gnu-accel-nvptx-none-gcc-{found}"))
+
+
+def build_libcuda(folder):
+    options = (
+        "-shared",
+        "-fPIC",
+        "-D_GNU_SOURCE",
+        f"-I{cuda_headers()}",
+        "-Wl,-Bsymbolic,-soname,libcuda.so.1",
+    )
+    return compile_with("cc", options, "libcuda", folder / "libcuda.so.1")
 
 
 def audit(program, environment, *options):

@@ -7,17 +7,16 @@ import pytest
 from openmp.offloading import (
     GCC,
     MAP,
-    PROGRAMS,
     audit,
+    build_libcuda,
     check_answers,
     check_double_free,
     check_tidy,
     compile_with,
     gcc_can_offload,
 )
-from support.programs import LOST, Audited, build
+from support.programs import LOST, Audited
 from support.tools import missing, need
-from support.vendors import cuda_headers
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +24,7 @@ def folder(tmp_path_factory):
     if not gcc_can_offload():
         missing("GCC's nvptx offload compiler (Debian's gcc-12-offload-nvptx)")
     folder = tmp_path_factory.mktemp("gcc")
-    options = ("-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{cuda_headers()}", "-Wl,-Bsymbolic", "-w")
-    build(PROGRAMS / "libcuda.c", folder / "libcuda.so.1", *options, "-Wl,-soname,libcuda.so.1", api=None)
+    build_libcuda(folder)
     return folder
 
 

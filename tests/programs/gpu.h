@@ -1,4 +1,4 @@
-/* What the known-answer programs share. With -DCUDA they run on the CUDA runtime, and otherwise on OpenCL.
+/* What the known-answer programs share. With -DCUDA or -DHIP they run on that runtime, else on OpenCL.
  * A comment at the end of an allocating line is its answer; tests/support/suite.py lists the words. */
 #pragma once
 
@@ -30,6 +30,18 @@ typedef void *block;
 #define ALLOCATE_POINTER(place) ALLOCATE(place)
 #define FREE_POINTER(it) FREE(it)
 static inline void start(void) { CHECK(cudaFree(0)); }
+
+#elif defined HIP
+#include <hip/hip_runtime_api.h>
+
+typedef void *block;
+#define ALLOCATE(place) CHECK(hipMalloc((void **)&(place), 4000))
+#define FREE(it) CHECK(hipFree(it))
+#define WRITE(it, from, bytes) CHECK(hipMemcpy(it, from, bytes, hipMemcpyHostToDevice))
+#define READ(it, to, bytes) CHECK(hipMemcpy(to, it, bytes, hipMemcpyDeviceToHost))
+#define ALLOCATE_POINTER(place) ALLOCATE(place)
+#define FREE_POINTER(it) FREE(it)
+static inline void start(void) { CHECK(hipFree(0)); }
 
 #else
 #define CL_TARGET_OPENCL_VERSION 300

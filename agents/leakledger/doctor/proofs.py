@@ -25,6 +25,9 @@ class Proof:
 PROOFS = (
     Proof("CUDA", "with_cuda", advice="Check that nvidia-smi works, and that libcuda matches its version."),
     Proof("OpenCL", "with_opencl", each_icd=True),
+    Proof("HIP", "with_hip", advice="Check that rocminfo works, and that you may open /dev/kfd."),
+    Proof("OpenMP (GCC)", "with_openmp", ("gcc",), advice="Mend the driver, or reinstall libgomp's plugins."),
+    Proof("OpenMP (LLVM)", "with_openmp", ("llvm",), advice="Reinstall libomptarget and libomp together."),
     Proof("PyOpenCL", "with_pyopencl", package=True, all_icds=True),
     Proof("CuPy", "with_cupy", package=True),
     Proof("CuPy's pool", "with_cupy", ("pool",), package=True, pooled=True, after="CuPy"),

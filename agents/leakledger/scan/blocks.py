@@ -15,6 +15,12 @@ from leakledger.scan.spans import ROOT, Addresses, holding, of_ranges, spans
 # A smaller handle is an ordinary number, which memory is full of.
 _SMALLEST_ADDRESS = 1 << 16
 
+# The types of a mapping, its reservation and its physical memory.
+_VIRTUAL_MEMORY = (
+    (Type.CUDA_MAPPING, Type.CUDA_RESERVATION, Type.CUDA_PHYSICAL),
+    (Type.HIP_MAPPING, Type.HIP_RESERVATION, Type.HIP_PHYSICAL),
+)
+
 
 class BlockNodes:
     """The blocks that still exist, in the order of their nodes."""
@@ -38,8 +44,13 @@ class BlockNodes:
         self.reported = ~has(self.records, Block.HIDDEN | Block.SEGMENT)
         self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])
         self.in_cuda = self.records["type"] >= Type.CUDA_POINTER
-        self.in_cuda |= openmp.on_device(self.records) & (self.records["context"] != 0)
-        self.in_cuda |= (self.records["type"] == Type.CUSTOM_POOL) & self.in_cuda.any()
+        self.in_rocm = (self.records["type"] >= Type.HIP_POINTER) & (self.records["type"] <= Type.HSA_POINTER)
+        # A CUDA context is an address, and HSA's is a small number.
+        contexts = np.where(openmp.on_device(self.records), self.records["context"], np.uint64(0))
+        self.in_cuda |= contexts >= _SMALLEST_ADDRESS
+        self.in_rocm |= (contexts > 0) & (contexts < _SMALLEST_ADDRESS)
+        for members in self.in_cuda, self.in_rocm:
+            members |= (self.records["type"] == Type.CUSTOM_POOL) & members.any()
         # Shared virtual memory whose context has gone cannot be copied, but may still be the host's to read.
         self._stranded = np.isin(self.records["type"], [Type.CL_SVM, Type.CL_USM])
         self._stranded &= ~np.isin(self.records["context"], starts)
@@ -53,7 +64,8 @@ class BlockNodes:
         words = np.stack([np.where(holds, records["address"], records["parent"]), records["context"]], axis=1)
         offsets = 16 * np.arange(len(records))
         graph.search_bytes(words.tobytes(), spans(offsets, offsets + 16, self.nodes))
-        self._link_virtual_memory(graph)
+        for types in _VIRTUAL_MEMORY:
+            self._link_virtual_memory(graph, *types)
         self._link_host_memory(graph, memory, heaps, dead_stacks)
         sides, mappings = openmp.sides_and_mappings(records)
         graph.link(self.nodes[sides], self.nodes[mappings])
@@ -70,15 +82,28 @@ class BlockNodes:
         mapped = self.records[has(self.records, Block.HOST) & ~self.reported | self._stranded]
         return of_ranges((int(m["address"]), int(m["address"]) + int(m["size"])) for m in mapped)
 
+    def managed_variables(self, memory: Memory) -> Records:
+        """HIP keeps `__managed__` variables in its own memory. Each has a block at the program's pointer to
+        it. One that cannot be read may hold any of ROCm's blocks."""
+        ranges = []
+        for each in self.records[(self.records["type"] == Type.HIP_REGISTERED) & ~self.reported]:
+            pointer = int(each["address"])
+            start = int(memory.words(pointer, 1)[0]) if memory.mapping_at(pointer) else 0
+            if (mapping := memory.mapping_at(start)) and mapping.of_device:
+                self.unprovable |= self.reported & self.in_rocm
+            elif mapping:
+                ranges.append((start, start + int(each["size"])))
+        return of_ranges(ranges)
+
     def _of_type(self, kind: Type) -> NDArray[np.intp]:
         chosen = np.flatnonzero(self.records["type"] == kind)
         return chosen[np.argsort(self.records["address"][chosen])]
 
-    def _link_virtual_memory(self, graph: Graph) -> None:
+    def _link_virtual_memory(self, graph: Graph, mapping: Type, reservation: Type, memory: Type) -> None:
         """A mapping, the range that it lies in and its physical memory each lead to the others."""
         address, size = self.records["address"], self.records["size"]
-        mappings = self._of_type(Type.CUDA_MAPPING)
-        ranges, physical = self._of_type(Type.CUDA_RESERVATION), self._of_type(Type.CUDA_PHYSICAL)
+        mappings = self._of_type(mapping)
+        ranges, physical = self._of_type(reservation), self._of_type(memory)
         in_range = holding(address[ranges], address[ranges] + size[ranges], address[mappings])
         backed_by = holding(address[physical], address[physical] + 1, self.records["parent"][mappings])
         for owners, index in (ranges, in_range), (physical, backed_by):

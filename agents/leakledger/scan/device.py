@@ -1,5 +1,6 @@
-"""Searches the contents of blocks and of CUDA's device variables."""
+"""Searches the contents of blocks and of device variables."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.mailbox import Mailbox
 from leakledger.scan.native import MARGIN, Graph, with_margins
 from leakledger.scan.spans import ROOT, Addresses, spans
+
+_IN_SEGMENT = 1  # BORN_IN_SEGMENT of native/scan/copier.h
 
 
 class _Part(NamedTuple):
@@ -58,6 +61,22 @@ class Device:
                 raise Undecided("it was capturing a graph")
             found.update(answers[answers["status"] == Piece.COPIED][["offset", "length"]].tolist())
         parts = [_Part(0, start, size, 0, ROOT, False) for start, size in sorted(found) if size >= 8]
+        for _ in self._search(graph, parts, budget):
+            pass
+
+    def search_loaded_code(self, graph: Graph, budget: Budget) -> None:
+        """AMD's device variables lie in the segments that HSA's loader lists."""
+        parts = []
+        for first in itertools.count(0, MAX_PIECES):
+            pieces = np.zeros(MAX_PIECES, layout.PIECE)
+            pieces["born"], pieces["offset"] = _IN_SEGMENT, np.arange(first, first + MAX_PIECES)
+            answers = self.mailbox.ask(pieces, budget)
+            if (answers["status"] == Piece.FAILED).any():
+                raise Undecided("its device variables could not be listed")
+            found = answers[answers["status"] == Piece.COPIED][["offset", "length"]].tolist()
+            parts += [_Part(_IN_SEGMENT, start, size, 0, ROOT, False) for start, size in found if size >= 8]
+            if answers["status"][-1] == Piece.GONE:
+                break
         for _ in self._search(graph, parts, budget):
             pass
 

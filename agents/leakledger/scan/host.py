@@ -60,7 +60,8 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     ):
         roots = overlay(roots, layer)
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
-    span_lists = [roots, chunks, blocks.mapped_for_host(), blocks.read_in_place(memory)]
+    span_lists = [roots, chunks, blocks.mapped_for_host()]
+    span_lists += [blocks.read_in_place(memory), blocks.managed_variables(memory)]
     doubt = sweep(memory, graph, span_lists, openmp.mapped_chunks(blocks.records, heaps))
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]

@@ -172,10 +172,14 @@ class _Scan:
         marks = self._marks(survey)
         candidates = np.flatnonzero(self._asked_about(survey))
         unmarked = candidates[marks[blocks.nodes[candidates]] == 0]
-        in_context = unmarked[blocks.in_cuda[unmarked] & (blocks.records["context"][unmarked] != 0)]
-        if blocks.in_cuda[unmarked].any():
+        in_cuda, in_rocm = blocks.in_cuda[unmarked], blocks.in_rocm[unmarked]
+        if in_cuda.any() or in_rocm.any():
+            in_context = unmarked[(in_cuda | in_rocm) & (blocks.records["context"][unmarked] != 0)]
             self._device.wait_for_queued_work(blocks, in_context, self._budget)
-            self._device.search_variables(graph, survey.device_addresses, self._budget)
+            if in_cuda.any():
+                self._device.search_variables(graph, survey.device_addresses, self._budget)
+            if in_rocm.any():
+                self._device.search_loaded_code(graph, self._budget)
             marks = self._marks(survey)
         while not marks[blocks.nodes[unmarked]].all():
             unsearched = ~np.isin(blocks.records["born"], self._searched)
@@ -233,5 +237,7 @@ class _Scan:
                     pass
         # Of a cycle, the block with memory of its own leads: physical memory before its reservation.
         records = blocks.records[lost]
-        order = np.lexsort((records["born"], records["type"] == Type.CUDA_RESERVATION))
+        order = np.lexsort(
+            (records["born"], np.isin(records["type"], [Type.CUDA_RESERVATION, Type.HIP_RESERVATION]))
+        )
         survey.graph.find_leaders(marks, blocks.nodes[lost[order]], Outcome.DEFINITE, Outcome.INDIRECT)

@@ -46,9 +46,13 @@ class Mapping:
         return not self.shared and (not self.path or self.path.startswith("[anon:"))
 
     @property
+    def of_device(self) -> bool:
+        return bool(self.flags & {"io", "pf"} or _DEVICE.match(self.path))
+
+    @property
     def searchable(self) -> bool:
         """Whether the process can have stored something here. A device's pages are never read."""
-        if self.flags & {"io", "pf"} or _DEVICE.match(self.path):
+        if self.of_device:
             return False
         return "mw" in self.flags if self.shared else bool(self.used - {"Rss"})
 

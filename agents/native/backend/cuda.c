@@ -92,13 +92,13 @@ static void handle_map(struct call *call) {
 }
 
 /* One call may undo many mappings. The range stays reserved, so nobody else can be given it meanwhile. */
-static void handle_unmap(struct call *call) {
+void handle_unmap_range(struct call *call) {
     bool excluded = copier_exclude();
     struct range range = {ARGUMENT(call, subject), ARGUMENT(call, subject) + ARGUMENT(call, size)};
     for (bool unmapped = call_forward(call); unmapped && range.start < range.end;) {
-        struct released released = blocks_release(TYPE_CUDA_MAPPING, range.start);
+        struct released released = blocks_release(call->hook->type, range.start);
         blocks_settle(&released, true);
-        if (!released.block.size) blocks_release_range(TYPE_CUDA_MAPPING, range);
+        if (!released.block.size) blocks_release_range(call->hook->type, range);
         range.start = released.block.size ? range.start + released.block.size : range.end;
     }
     copier_admit(excluded);
@@ -145,7 +145,7 @@ static void handle_load(struct call *call) {
 }
 
 /* The copier may be reading the module's variables. */
-static void handle_unload(struct call *call) {
+void handle_unload(struct call *call) {
     bool excluded = copier_exclude();
     handle_release(call);
     copier_admit(excluded);

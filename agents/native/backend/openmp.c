@@ -4,6 +4,8 @@
 #include "backend/cuda.h"
 #include "backend/cuda_driver.h"
 #include "backend/cuda_types.h"
+#include "backend/hsa.h"
+#include "backend/hsa_runtime.h"
 #include "fault/frees.h"
 #include "hook/callbacks.h"
 #include "hook/lookup.h"
@@ -44,6 +46,7 @@ static bool has_cuda(void) {
 
 enum space openmp_space(word address) {
     uint64_t managed = 0, type = 0;
+    if (address && hsa_prepare() && hsa_space(address) == SPACE_PINNED) return SPACE_PINNED;
     if (!address || !has_cuda()) return SPACE_DEVICE;
     (void)CUDA(cuPointerGetAttribute, &managed, CUDA_ATTRIBUTE_IS_MANAGED, address);
     (void)CUDA(cuPointerGetAttribute, &type, CUDA_ATTRIBUTE_MEMORY_TYPE, address);
@@ -62,6 +65,7 @@ void openmp_record(uint32_t site, word address, uint64_t size, word host, enum b
                           .flags = (uint16_t)(BLOCK_RANGE | BLOCK_CONTENTS | flags),
                           .type = host || flags ? TYPE_OPENMP_MAPPING : TYPE_OPENMP_POINTER};
     if (has_cuda()) (void)CUDA(cuPointerGetAttribute, &block.context, CUDA_ATTRIBUTE_CONTEXT, address);
+    if (!block.context && hsa_prepare() && hsa_space(address) != SPACES) block.context = HSA_CONTEXT;
     frees_forget(block.type, address);
     shortage_relieved(site, size);
     call_record(&block, site);
@@ -71,7 +75,8 @@ enum block_type openmp_type_at(word address) {
     return blocks_has(TYPE_OPENMP_MAPPING, address) ? TYPE_OPENMP_MAPPING : TYPE_OPENMP_POINTER;
 }
 
-/* By way of the driver underneath: omp_target_memcpy takes the runtime's locks, and tells the user's tool. */
+/* By way of the driver underneath: omp_target_memcpy takes the runtime's locks, and tells the user's tool.
+ * A block with HSA's context goes straight to that back end. */
 bool openmp_copy(const struct copy *copy) { return copy->block->context && cuda_copy(copy); }
 
 #define HOOK(name, ...) INDEX_##name,

@@ -1,5 +1,7 @@
 #include "driver/drivers.h"
 
+#include "backend/hip.h"
+#include "backend/hsa.h"
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 #include "driver/imports.h"
@@ -11,10 +13,11 @@
 #include <string.h>
 
 /* An OpenCL driver is also recognised by what it does. These are parts that no loader leads us to. */
-static const char *const by_name[] = {"libcuda.so", "libnvidia-opencl.so", "libpocl", "liboclgrind"};
+static const char *const by_name[] = {"libcuda.so", "libnvidia-opencl.so", "libpocl",   "liboclgrind",
+                                      "libamdocl",  HIP_RUNTIME,           HSA_RUNTIME, "libhsakmt"};
 static const char *const opencl_drivers[] = {"libnvidia-opencl.so", "libpocl", "libamdocl", "libigdrcl",
                                              "libmali"};
-static const char *const unsupported[] = {"libamdhip64", "libze_intel_gpu"};
+static const char *const unsupported[] = {"libze_intel_gpu"};
 
 /* With its plugins, which were files of their own before LLVM 19. A driver only if it tells us of its blocks.
  */
@@ -89,7 +92,7 @@ void drivers_adopt(word address) {
     void *library = object.path[0] ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!library || !enlist(&object, library) || (!under_valgrind() && !tag_allocations(&object, library)))
         facts_set(FACT_BLIND);
-    if (library) complaints_watch(&object), lookup_close(library);
+    if (library) complaints_watch(&object), lookup_bypass(&object), lookup_close(library);
     facts_publish();
 }
 
@@ -126,12 +129,13 @@ void drivers_forget_unloaded(void) {
     }
 }
 
+/* `data` says whether HIP is among them. */
 static bool note_uncovered(const struct object *object, void *data) {
-    (void)data;
     bool bypassed = !opencl_saw_driver() && named(object, opencl_drivers, COUNT(opencl_drivers));
     bypassed |= !ompt_connected() && named(object, llvm_offload, 1);
+    bypassed |= *(bool *)data && named(object, (const char *[]){HIP_RUNTIME}, 1);
     if (bypassed || named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
     return false;
 }
 
-void drivers_check_coverage(void) { objects_each(note_uncovered, NULL); }
+void drivers_check_coverage(void) { objects_each(note_uncovered, &(bool){hip_is_unusable()}); }

@@ -1,6 +1,8 @@
 #include "hook/lookup.h"
 
 #include "backend/cuda.h"
+#include "backend/hip.h"
+#include "backend/hsa.h"
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 #include "driver/drivers.h"
@@ -109,7 +111,8 @@ static word hidden_by_export(const char *name, word caller) {
 
 /* Wheels bring their own copies of these runtimes, so two callers may be bound to different ones. */
 static word export_for_caller(const char *name, word caller) {
-    static const char *const runtimes[] = {"libomptarget.so", "libgomp.so", "libgomp-"};
+    static const char *const runtimes[] = {HIP_RUNTIME, HSA_RUNTIME, "libomptarget.so", "libgomp.so",
+                                           "libgomp-"};
     word key = key_of(caller, name), real = recall(key);
     if (real) return real;
     real = hidden_by_export(name, caller);
@@ -122,11 +125,66 @@ static word export_for_caller(const char *name, word caller) {
     return remember(key, real);
 }
 
+/* These two call nothing. */
+static bool has_prefix(const char *name, char second) {
+    return name[0] == 'c' && name[1] == second && name[2] >= 'A' && name[2] <= 'Z';
+}
+
+static bool is_amds(const char *name) {
+    if (name[0] == '_' && name[1] == '_') name += 2;
+    return name[0] == 'h' && ((name[1] == 'i' && name[2] == 'p') || (name[1] == 's' && name[2] == 'a'));
+}
+
+static const struct hook *exported_hook(const char *name) {
+    if (is_amds(name)) return hip_hook(name) ? hip_hook(name) : hsa_hook(name);
+    return has_prefix(name, 'u') ? cuda_hook(name) : openmp_may_hook(name) ? openmp_hook(name) : NULL;
+}
+
+static void bypass(const struct object *object, const struct import *import, void *data) {
+    (void)data;
+    if (!is_amds(import->name) || strcmp(import->name, "hsa_init") == 0 || !exported_hook(import->name) ||
+        !is_ours(lookup_in(RTLD_DEFAULT, import->name)))
+        return;
+    word real = hidden_by_export(import->name, object->span.start);
+    if (real) patch(import->slot, real);
+}
+
+void lookup_bypass(const struct object *driver) { imports_each(driver, bypass, NULL); }
+
+static void unbind_if_absent(const struct object *object, const struct import *import, void *data) {
+    (void)data;
+    if (ELF64_ST_BIND(import->symbol->st_info) == STB_WEAK && import->symbol->st_shndx == SHN_UNDEF &&
+        is_ours(*import->slot) && exported_hook(import->name) &&
+        !hidden_by_export(import->name, object->span.start))
+        patch(import->slot, 0);
+}
+
+struct nth {
+    size_t left;
+    struct object object;
+};
+
+static bool find_nth(const struct object *object, void *data) {
+    struct nth *nth = data;
+    nth->object = *object;
+    return nth->left-- == 0;
+}
+
+/* A program may test a weak symbol to see whether a runtime is there. */
+__attribute__((constructor)) static void hide_absent_runtimes(void) {
+    int saved = errno;
+    struct nth nth = {0};
+    for (size_t done = 0; objects_each(find_nth, &nth); nth.left = ++done)
+        imports_each(&nth.object, unbind_if_absent, NULL);
+    errno = saved;
+}
+
 word lookup_export(struct binding *binding, word caller) {
-    if (openmp_may_hook(binding->hook->name)) return export_for_caller(binding->hook->name, caller);
-    word real = hidden_by_export(binding->hook->name, caller);
+    const char *name = binding->hook->name;
+    if (is_amds(name) || openmp_may_hook(name)) return export_for_caller(name, caller);
+    word real = hidden_by_export(name, caller);
     /* A tail call hides who the caller was. */
-    if (!real) real = lookup_loaded(CUDA_DRIVER, binding->hook->name);
+    if (!real) real = lookup_loaded(CUDA_DRIVER, name);
     drivers_refresh();
     STORE(binding->real, real);
     return real;
@@ -136,10 +194,6 @@ struct answer {
     word value;
     dlsym_function *forward; /* if set, our dlsym jumps there instead of returning `value` */
 };
-
-static bool has_prefix(const char *name, char second) {
-    return name[0] == 'c' && name[1] == second && name[2] >= 'A' && name[2] <= 'Z';
-}
 
 static bool is_module_init(const char *name) {
     return name[0] == 'P' && name[1] == 'y' && strncmp(name, "PyInit_", 7) == 0;
@@ -176,23 +230,23 @@ static struct answer answer_next(const char *name, word caller, struct answer us
 struct answer lookup_intercept(void *handle, const char *name, word caller);
 struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
-    bool cuda = name && has_prefix(name, 'u'), opencl = name && has_prefix(name, 'l'),
-         driver = is_driver(caller);
-    const struct hook *extension = name && is_module_init(name) ? extension_hook(handle, name) : NULL;
+    if (!name) return answer;
+    bool cuda = has_prefix(name, 'u'), opencl = has_prefix(name, 'l'), amd = is_amds(name),
+         openmp = openmp_may_hook(name), driver = is_driver(caller);
+    const struct hook *extension = is_module_init(name) ? extension_hook(handle, name) : NULL;
     if (extension) return answer_for(extension, handle, caller);
-    const struct hook *openmp = name && openmp_may_hook(name) ? openmp_hook(name) : NULL;
-    if (openmp)
-        return handle == RTLD_NEXT ? answer_next(name, caller, answer) : answer_for(openmp, handle, caller);
-    if (!cuda && !opencl && !driver) return answer;
+    const struct hook *hook = opencl ? NULL : exported_hook(name);
+    if (!cuda && !opencl && !hook && !driver) return answer;
     int saved = errno;
     drivers_refresh();
-    if (cuda) imports_restore_variables(caller);
+    if (opencl) hook = opencl_entry_hook(name);
+    if (cuda || amd) imports_restore_variables(caller);
     /* An offload runtime's blocks are not counted again, but its contexts and its failures matter. */
-    if (cuda && driver && is_offload_runtime(caller)) driver = false;
-    const struct hook *hook = cuda ? cuda_hook(name) : opencl ? opencl_entry_hook(name) : NULL;
+    if (hook && driver && (openmp || (!opencl && is_offload_runtime(caller)))) driver = false;
+    if (hook && !opencl && handle == RTLD_NEXT) answer = answer_next(name, caller, answer);
     /* An OpenCL name is not one of our exports, so the caller's own scope gives the right answer without us.
      */
-    if (hook && !driver && handle != RTLD_NEXT && (cuda || handle != RTLD_DEFAULT))
+    else if (hook && !driver && handle != RTLD_NEXT && (!opencl || handle != RTLD_DEFAULT))
         answer = answer_for(hook, handle, caller);
     errno = saved;
     return answer;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "hook/hook.h"
+#include "stack/objects.h"
 
 /* dlsym without our hooks. A failure leaves nothing for the program's dlerror to find. */
 word lookup_in(void *handle, const char *name);
@@ -20,5 +21,7 @@ bool lookup_present(struct presence *presence);
 
 /* Finds and remembers the real function for an exported hook. */
 word lookup_export(struct binding *binding, word caller);
+/* Binds a driver's own calls of HIP and HSA past our exports. They are counted where the program called. */
+void lookup_bypass(const struct object *driver);
 /* dlclose without our hook. */
 void lookup_close(void *handle);

@@ -8,7 +8,7 @@ static THREAD_LOCAL bool got_block, got_mapping;
 
 void segments_note(const struct block *block) {
     got_block = true;
-    if (block->type == TYPE_CUDA_MAPPING) got_mapping = true;
+    if (block->type == TYPE_CUDA_MAPPING || block->type == TYPE_HIP_MAPPING) got_mapping = true;
 }
 
 /* The rest need the ledger's lock. */
@@ -33,7 +33,9 @@ static void claim(struct header *header, struct block *block, const char *pool) 
 }
 
 static struct block *starting_at(word address) {
-    static const enum block_type types[] = {TYPE_CUDA_POINTER, TYPE_CL_OBJECT, TYPE_CL_SVM, TYPE_CL_USM};
+    static const enum block_type types[] = {TYPE_CUDA_POINTER,  TYPE_HIP_POINTER, TYPE_CL_OBJECT,
+                                            TYPE_CL_SVM,        TYPE_CL_USM,      TYPE_HSA_POINTER,
+                                            TYPE_OPENMP_POINTER};
     struct block *block = NULL;
     for (size_t i = 0; i < COUNT(types) && !block; i++) block = blocks_find(types[i], address);
     return block;
@@ -52,11 +54,12 @@ static uint32_t holding(word address) {
 /* A reservation brings along the physical memory that is mapped into it. */
 static void claim_whole(struct header *header, struct block *whole, const char *pool) {
     claim(header, whole, pool);
-    if (!whole || whole->type != TYPE_CUDA_RESERVATION) return;
+    if (!whole || (whole->type != TYPE_CUDA_RESERVATION && whole->type != TYPE_HIP_RESERVATION)) return;
+    enum block_type mapping = whole->type == TYPE_HIP_RESERVATION ? TYPE_HIP_MAPPING : TYPE_CUDA_MAPPING;
     const struct block *block;
     for (uint32_t number = 1; (block = ledger_record(TABLE_BLOCKS, number)); number++)
-        if (block->born && block->type == TYPE_CUDA_MAPPING && within(extent(whole), block->address))
-            claim(header, blocks_find(TYPE_CUDA_PHYSICAL, block->parent), pool);
+        if (block->born && block->type == mapping && within(extent(whole), block->address))
+            claim(header, blocks_find(block->parent_type, block->parent), pool);
 }
 
 void segments_claim_fresh(const char *pool, word address) {

@@ -2,6 +2,8 @@
 
 #include "backend/cuda.h"
 #include "backend/cuda_driver.h"
+#include "backend/hip.h"
+#include "backend/hsa.h"
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 
@@ -20,7 +22,9 @@ static bool started, dismissed;
 static void wake(uint32_t *futex) { syscall(SYS_futex, futex, FUTEX_WAKE, INT_MAX, NULL, NULL, 0); }
 
 static bool copy_out(const struct copy *copy) {
+    if (copy->block->context == HSA_CONTEXT) return hsa_copy(copy);
     switch (copy->block->type) {
+    case TYPE_HIP_POINTER ... TYPE_HIP_MAPPING: return hip_copy(copy);
     case TYPE_OPENMP_MAPPING:
     case TYPE_OPENMP_POINTER: return openmp_copy(copy);
     default: return copy->block->type >= TYPE_CUDA_POINTER ? cuda_copy(copy) : opencl_copy(copy);
@@ -51,6 +55,16 @@ static enum piece_status fetch_variable(struct piece piece, struct piece *answer
     return PIECE_COPIED;
 }
 
+/* With a length of 0, the offset is a segment's index, and the answer replaces both with its extent. */
+static enum piece_status fetch_segment(struct piece piece, struct piece *answer, void *destination) {
+    if (piece.length) return hsa_read(piece.offset, piece.length, destination) ? PIECE_COPIED : PIECE_FAILED;
+    struct range range;
+    if (!hsa_find_segment(piece.offset, &range)) return PIECE_FAILED;
+    answer->offset = range.start;
+    answer->length = range.end - range.start;
+    return range.start ? PIECE_COPIED : PIECE_GONE;
+}
+
 static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
     pthread_mutex_lock(&in_driver);
     size_t used = 0;
@@ -59,10 +73,13 @@ static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
         bool fits = window && piece.length <= WINDOW_BYTES - used;
         if (!fits) shared->status = PIECE_FAILED;
         else if (piece.block) shared->status = fetch(piece, window + used, mailbox->running);
+        else if (piece.born == BORN_IN_SEGMENT) shared->status = fetch_segment(piece, shared, window + used);
         else shared->status = fetch_variable(piece, shared, window + used);
         if (fits) used += (piece.length + 7) / 8 * 8;
     }
     cuda_copies_done();
+    hip_copies_done();
+    hsa_copies_done();
     opencl_copies_done();
     pthread_mutex_unlock(&in_driver);
 }

@@ -14,6 +14,10 @@ struct copy {
     bool running; /* the workload goes on afterwards */
 };
 
+/* A piece of block 0 with this for `born` is of the code that HSA has loaded, where AMD's device variables
+ * lie. */
+enum { BORN_IN_SEGMENT = 1 };
+
 void copier_start(void);
 /* At exit: brings back a copier that ended with the main thread. */
 void copier_recall(void);

@@ -50,6 +50,18 @@ def package(name: str) -> Any:
     return import_module(name)
 
 
+def first_library(names: list[str]) -> ctypes.CDLL:
+    """One that is there and does not load is broken, not absent."""
+    for name in names:
+        step(f"loading {name}")
+        try:
+            return ctypes.CDLL(name)
+        except OSError as error:
+            if not str(error).startswith(f"{name}: cannot open"):
+                fail(str(error))
+    absent(f"there is no {names[0]}")
+
+
 def plant(
     allocate: Callable[[int], Any], free: Callable[[Any], object], leak: Callable[[Any], object]
 ) -> None:

@@ -4,7 +4,7 @@ import ctypes
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 
-from .planting import absent, drop, fail, plant, say, step
+from .planting import absent, drop, fail, first_library, plant, say, step
 
 _LIBRARY = "libcuda.so.1"
 _NO_DEVICE = 100
@@ -12,13 +12,7 @@ _NO_DEVICE = 100
 
 class Driver:
     def __init__(self) -> None:
-        step(f"loading {_LIBRARY}")
-        try:
-            self._library = ctypes.CDLL(_LIBRARY)
-        except OSError as error:
-            if str(error).startswith(f"{_LIBRARY}: cannot open"):
-                absent(f"there is no {_LIBRARY}")
-            fail(str(error))
+        self._library = first_library([_LIBRARY])
 
     def call(self, name: str, *arguments: object) -> None:
         step(name)

@@ -1,0 +1,54 @@
+/* Our own calls into HIP, and the captures and resets that decide when they are safe.
+ *
+ * Before ROCm 7 every call sets what hipGetLastError gives, even a call that succeeds. So on a thread of the
+ * program's we call nothing after a failure. */
+#pragma once
+
+#include "hook/hook.h"
+
+/* clang-format off */
+#define HIP_FUNCTIONS(X)                                    \
+    X(hipGetDevice, int *)                                  \
+    X(hipSetDevice, int)                                    \
+    X(hipGetStreamDeviceId, word)                           \
+    X(hipEventCreateWithFlags, word *, unsigned)            \
+    X(hipEventRecord, word, word)                           \
+    X(hipEventQuery, word)                                  \
+    X(hipEventDestroy, word)                                \
+    X(hipStreamCreateWithFlags, word *, unsigned)           \
+    X(hipStreamQuery, word)                                 \
+    X(hipStreamSynchronize, word)                           \
+    X(hipStreamDestroy, word)                               \
+    X(hipStreamIsCapturing, word, int *)                    \
+    X(hipMemcpyAsync, void *, word, size_t, int, word)      \
+    X(hipMemGetAccess, uint64_t *, const void *, word)      \
+    X(hipMemGetAddressRange, word *, size_t *, word)
+/* clang-format on */
+
+#define X(name, ...) HIP_##name,
+enum hip_function { HIP_FUNCTIONS(X) HIP_FUNCTION_COUNT };
+#undef X
+#define X(name, ...) typedef int name##_function(__VA_ARGS__);
+HIP_FUNCTIONS(X)
+#undef X
+
+/* For the copier: a function of the first runtime that gave a block, or 0. */
+word hip_function(enum hip_function function);
+/* The same of the runtime that a call goes to. A process can have two, and must not start the other. */
+word hip_function_for(const struct call *call, enum hip_function function);
+
+/* The runtime's status, or -1 if it lacks the function. */
+#define HIP_THROUGH(function, name, ...) ((function) ? ((name##_function *)(function))(__VA_ARGS__) : -1)
+#define HIP(name, ...) HIP_THROUGH(hip_function(HIP_##name), name, __VA_ARGS__)
+#define HIP_FOR(call, name, ...) HIP_THROUGH(hip_function_for(call, HIP_##name), name, __VA_ARGS__)
+
+/* The context of the current device. 0 if the call goes to some other implementation of HIP, whose blocks are
+ * counted by the back end beneath it. */
+word hip_context(const struct call *call);
+bool hip_any_capture(void);
+/* Whether the call's stream is being captured into a graph. */
+bool hip_capturing(const struct call *call);
+
+void hip_handle_begin_capture(struct call *call);
+void hip_handle_end_capture(struct call *call);
+void hip_handle_reset(struct call *call);

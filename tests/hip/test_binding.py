@@ -1,0 +1,78 @@
+"""Debian's real libamdhip64 and libhsa-runtime64 with no GPU, and no runtime at all."""
+
+import os
+import subprocess
+
+import pytest
+
+from hip.rocm import LIBRARY, Rocm, audit, simulated, verdicts
+from support.programs import build
+
+without_a_gpu = pytest.mark.skipif(os.path.exists("/dev/kfd"), reason="this machine has an AMD GPU")
+
+
+@without_a_gpu
+def test_the_real_runtimes_errors_reach_the_program_unchanged(tmp_path):
+    text = """
+    #include <hsa/hsa.h>
+    #define SHOW(call) printf("%s: %d", #call, call), printf(" %d %p\\n", hipGetLastError(), block)
+    #define HOOKED(function) (dladdr(function, &where), puts(strrchr(where.dli_fname, '/') + 1))
+    MAIN {
+        Dl_info where;
+        void *block = (void *)0x1234, *hip = dlopen(HIP, RTLD_LAZY);
+        hipStream_t stream;
+        hipPitchedPtr pitched = {0};
+        HOOKED(hipMalloc), HOOKED(hipMallocAsync), HOOKED(hsa_memory_free), HOOKED(dlsym(hip, "hipFree"));
+        SHOW(hipMalloc(&block, 1000));
+        SHOW(hipMalloc(NULL, 1000));
+        SHOW(hipMallocHost(&block, 1000));
+        SHOW(hipMallocAsync(&block, 1000, NULL));
+        SHOW(hipMalloc3D(&pitched, (hipExtent){1, 2, 3}));
+        SHOW(hipMallocArray(NULL, NULL, 1, 1, 0));
+        SHOW(hipMemcpy_spt(&block, &hip, 8, hipMemcpyDefault));
+        SHOW(hipMemset3D(pitched, 0, (hipExtent){1, 2, 3}));
+        SHOW(hipStreamCreate(&stream));
+        SHOW(hipFree(NULL));
+        SHOW(hipDeviceReset());
+        SHOW(hsa_init());
+        SHOW(hsa_memory_allocate((hsa_region_t){1}, 1000, &block));
+        SHOW(hsa_shut_down());
+    }"""
+    real = Rocm.real()
+    program = real.program(text, tmp_path, f'-DHIP="{real.hip}"', real.hip, real.hsa)
+    assert b"hip_5.1" in program.read_bytes()
+    alone = subprocess.check_output([program], text=True).splitlines()
+    audited = audit(program)
+    assert audited.stdout.splitlines() == ["libleakledger.so"] * 4 + alone[4:]
+    assert ": 0" not in "".join(alone[4:7])
+    assert (audited.findings(), audited.report["faults"], audited.report["complete"]) == ([], [], False)
+
+
+def test_our_exports_do_not_make_an_absent_runtime_seem_present(tmp_path):
+    text = """
+    #define _GNU_SOURCE
+    #include <dlfcn.h>
+    #include <stdio.h>
+    #define WEAK(name) extern int name() __attribute__((weak)); show(name, #name)
+    void show(void *weak, const char *name) {
+        void *next = dlsym(RTLD_NEXT, name);
+        int complained = dlerror() != NULL;
+        void *anywhere = dlsym(RTLD_DEFAULT, name), *in_program = dlsym(dlopen(NULL, RTLD_LAZY), name);
+        printf("%p %p %d %p %p\\n", weak, next, complained, anywhere, in_program);
+    }
+    int main(void) { WEAK(hipMalloc); WEAK(hsa_init); WEAK(omp_target_alloc); WEAK(cuMemAlloc_v2); }"""
+    assert audit(build(text, tmp_path / "probe", api=None)).stdout == "(nil) (nil) 1 (nil) (nil)\n" * 4
+
+
+@simulated
+def test_libraries_with_their_own_runtimes_each_keep_theirs(rocm, tmp_path):
+    """The second is another implementation of HIP, which is no driver that we know."""
+    other = build("int hipMalloc() { return 77; }", tmp_path / "libother.so", *LIBRARY, api=None)
+    user = "void *block; int use(void) { return hipMalloc(&block, 1001) + 100; }"
+    first = rocm.program(user, tmp_path, *LIBRARY, rocm.hip, name="first.so")
+    second = rocm.program(user, tmp_path, *LIBRARY, other, name="second.so")
+    text = f"""
+    STEP void use(const char *path) {{ printf("%d\\n", ((int (*)(void))dlsym(dlopen(path, 1), "use"))()); }}
+    MAIN {{ use("{first}"), use("{second}"); }}"""
+    audited = audit(rocm.program(text, tmp_path))
+    assert (audited.stdout, verdicts(audited)) == ("100\n177\n", {1001: "reachable"})
