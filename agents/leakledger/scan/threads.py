@@ -14,6 +14,7 @@ from leakledger.scan.memory import PAGE, Mapping, Memory
 from leakledger.scan.spans import Addresses, holding, of_ranges
 
 _RED_ZONE = 128
+_LONGEST_CALL = 7  # bytes, without prefixes
 _LONGEST_DRIVER_STACK = 1 << 20
 _LIBC = re.compile(r"/libc[.-][^/]*$")
 _SYSTEM = re.compile(r"/(libc|libm|libpthread|libstdc\+\+|libgcc_s|ld-linux|libleakledger)[.-][^/]*$|\[vdso]")
@@ -150,7 +151,20 @@ class _Code:
         started_in = self._memory.words(block, (top - block) // 8)
         frames = np.append(np.uint64(thread.pc), self._memory.words(start, (frames_end - start) // 8))
         by_driver = (_within(self._all, started_in) & _within(self._drivers, started_in)).any()
-        return bool(by_driver and not (_within(self._all, frames) & ~_within(self._drivers, frames)).any())
+        foreign = _within(self._all, frames) & ~_within(self._drivers, frames)
+        return bool(
+            by_driver and not foreign[0] and not any(map(self._follows_call, frames[foreign].tolist()))
+        )
+
+    def _follows_call(self, address: int) -> bool:
+        """Whether it can be a return address. A stale pointer whose low half was overwritten falls within a
+        large library now and then."""
+        mapping = self._memory.mapping_at(address)
+        if not mapping or address - mapping.start < _LONGEST_CALL:
+            return False
+        code = self._memory.read(address - _LONGEST_CALL, _LONGEST_CALL)
+        indirect = any(code[-size] == 0xFF and code[1 - size] >> 3 & 7 == 2 for size in (2, 3, 4, 6, 7))
+        return indirect or code[-5] == 0xE8
 
 
 def _within(ranges: Records, addresses: Addresses) -> NDArray[np.bool_]:
