@@ -67,8 +67,8 @@ def survey_stacks(memory: Memory, threads: list[Thread], asker: Asker | None, he
             continue
         asking = asker if asker and asker.thread == thread.id else None
         live_from = asking.stack if asking else thread.sp - _RED_ZONE
-        on_own = own if own and own[0] <= live_from < own[1] and not nested else None
-        if on_own:
+        on_own = own if own and own[0] <= live_from < own[1] else None
+        if on_own and not nested:
             stacks.dead.append((on_own[0], live_from))
         frames_end = thread.control_block - int(header["mailbox"]["tls_depth"])
         if asking:

@@ -35,7 +35,7 @@ word hip_context(const struct call *call) {
     if (!run_folder() || HIP_FOR(call, hipGetDevice, &device) != 0) return 0;
     /* All at once: the copier must not need the loader, whose lock an exiting thread may hold. */
     if (!hip_function(HIP_hipGetDevice)) {
-        for (size_t i = COUNT(names); i--;) STORE(functions[i], hip_function_for(call, i));
+        for (enum hip_function i = HIP_FUNCTION_COUNT; i--;) STORE(functions[i], hip_function_for(call, i));
         hsa_prepare();
     }
     return (word)device + 1;
