@@ -6,11 +6,24 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# Hundreds of interpreters start, and none should compile the same modules again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+AUDITING = {"faults", "gpu", "hip", "native", "openmp", "python", "run"}
+
+
+@pytest.fixture(scope="session")
+def symbol_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("symbols")
+
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Every test has a state folder of its own, and knows of no service."""
+def home(tmp_path, monkeypatch, request, symbol_cache):
+    """Every test has a state folder of its own, and knows of no service. Audits share converted symbols."""
     for name in [name for name in os.environ if name.startswith("LEAKLEDGER_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("LEAKLEDGER_HOME", str(tmp_path / "home"))
+    if request.path.parent.name in AUDITING:
+        (tmp_path / "home").mkdir(mode=0o700)
+        (tmp_path / "home" / "symbols").symlink_to(symbol_cache)
     return tmp_path / "home"

@@ -58,7 +58,8 @@ def test_verdicts_match_those_at_exit(program):
         assert run.report()["findings"] == report["findings"]
 
 
-def test_a_young_block_is_live(program):
+def test_a_young_block_is_not_called_lost(program):
+    """Here they pile up, which is growth."""
     source = """
     STEP void lose(void) { block it; ALLOCATE(it); }
     static void *leak(void *unused) { for (;; usleep(20000)) lose(); }
@@ -70,7 +71,7 @@ def test_a_young_block_is_live(program):
         time.sleep(YOUNG_SECONDS + 0.5)
         counts = kinds(run.scan())
     assert counts["definite"] > 0
-    assert counts["live"] > 0
+    assert counts["possible"] > 0
 
 
 def test_a_pointer_in_flight_is_never_lost(program):

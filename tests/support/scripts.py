@@ -17,7 +17,7 @@ def scripts(framework):
 
 def environment(framework, **more):
     path = os.pathsep.join(filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")]))
-    return os.environ | {"FRAMEWORK": framework, "PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"} | more
+    return os.environ | {"FRAMEWORK": framework, "PYTHONPATH": path} | more
 
 
 def audit(script, framework, python=sys.executable, **more):
