@@ -2,7 +2,7 @@
 
 import pytest
 
-from hip.rocm import ON_GPU, audit, counts, handles, header_options, simulated, verdicts
+from hip.rocm import LIBRARY, ON_GPU, audit, counts, handles, header_options, simulated, verdicts
 from support import suite
 from support.programs import PROGRAMS, build
 from support.tools import ROOT
@@ -251,6 +251,17 @@ def test_a_pools_segment_is_not_counted_beside_its_blocks(run, segment):
     #include "{ROOT}/agents/leakledger/include/leakledger.h"
     MAIN {{ {segment}; leakledger_pool_alloc("arena", kept, 1001); }}""")
     assert verdicts(audited) == {1001: "reachable"}
+
+
+def test_pytorchs_segment_is_claimed_by_its_first_block(run, tmp_path):
+    """A stand-in for libc10, called as the caching allocator calls it."""
+    report = "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+    c10 = build(f"void {report}(void) {{}}", tmp_path / "libc10.so", *LIBRARY, api=None)
+    text = f"""
+    void {report}(void *block, long size, size_t allocated, size_t reserved, short device);
+    void *segment;
+    MAIN {{ OK(hipMalloc(&segment, 2 << 20)); {report}(segment, 1024, 1024, 2 << 20, 1); }}"""
+    assert verdicts(run(text, c10)) == {1024: "reachable"}
 
 
 @pytest.mark.parametrize("variant", suite.VARIANTS if ON_GPU else ["-O2"])

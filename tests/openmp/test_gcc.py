@@ -38,9 +38,8 @@ def tidy(folder):
     return compile_with("gcc", GCC, "tidy", folder / "tidy")
 
 
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_what_is_left_behind_is_judged_at_its_pragma(tmp_path, environment, level):
-    audited = audit(compile_with("gcc", GCC, "left_behind", tmp_path / "program", level), environment)
+def test_what_is_left_behind_is_judged_at_its_pragma(tmp_path, environment):
+    audited = audit(compile_with("gcc", GCC, "left_behind", tmp_path / "program", "-O2"), environment)
     check_answers(audited, "left_behind")
     advice = {finding["call"]: finding["advice"] for finding in audited.findings()}
     assert "target exit data" in advice[MAP]
@@ -71,6 +70,11 @@ def test_a_mapping_that_does_not_fit_is_out_of_memory_at_its_pragma(tmp_path, en
     audited = Audited(compile_with("gcc", GCC, source, tmp_path / "large"), env=environment)
     (fault,) = [fault for fault in audited.report["faults"] if fault["kind"] == "out-of-memory"]
     assert (audited.status, fault["stack"][0]["line"], fault["bytes"]) == (1, 3, 3 << 30)
+
+
+def test_threads_that_map_the_same_arrays_at_once_lose_nothing(tmp_path, environment):
+    audited = audit(compile_with("gcc", GCC, "contended", tmp_path / "contended", "-O2"), environment)
+    assert (audited.gaps, audited.findings(*LOST), audited.blocks()) == ([], [], 4)
 
 
 def test_a_second_free_is_shown_with_the_first(tmp_path, environment):

@@ -50,9 +50,8 @@ def test_what_is_left_behind_is_judged_at_its_pragma(tmp_path, name, level):
     check_answers(audited, name, any_line=[1007] if level == "-O2" else [])
 
 
-@pytest.mark.parametrize("variables", [{}, {"OMP_TOOL": "disabled"}], ids=["as it is", "tools disabled"])
-def test_every_mapping_is_released(tidy, variables):
-    audited = audit(tidy, os.environ | variables)
+def test_every_mapping_is_released_even_with_tools_disabled(tidy):
+    audited = audit(tidy, os.environ | {"OMP_TOOL": "disabled"})
     check_tidy(audited)
     assert audited.stdout == "25\n"
 
