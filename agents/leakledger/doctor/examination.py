@@ -109,7 +109,7 @@ class _Examination:
         self._working.append(subject)
         return _driver(subject.name, "ok", origin + ("; ".join(result.said.get("found", ())) or "it works"))
 
-    def _prove(self, subject: _Subject, file: Path) -> Check:
+    def _prove(self, subject: _Subject, file: Path, tries: int = 2) -> Check:
         check = partial(Check, section="proofs", name=subject.name)
         broken = partial(check, status="broken", advice=_OUR_FAULT)
         result, report = trial.audited(subject.command, subject.environment, self._seconds, file)
@@ -121,6 +121,10 @@ class _Examination:
             faults = tuple(fault.message for fault in report.faults)
             return broken(detail=f"under `leakledger run`: {failure}", output=faults or report.gaps)
         right, clause = score(report, pooled=subject.proof.pooled)
+        # In some address layouts, ordinary data looks like pointers into the planted blocks.
+        if not right and tries > 1 and any(finding.reason == "interior" for finding in report.findings):
+            file.unlink()
+            return self._prove(subject, file, tries - 1)
         if not right:
             return broken(detail=clause, output=report.gaps)
         if not report.complete:
