@@ -24,6 +24,7 @@ def test_the_runtime_fails_to_free_its_own_block_as_it_shuts_down(run):
     assert "hsa_shut_down" in [frame["function"] for frame in fault["stack"]]
     assert (audited.findings(), audited.gaps, counts(audited)) == ([], [], {"hipMalloc": (1, 1)})
     assert audited.done.stderr.startswith("Failed to free ptr:0x")
+    assert "The application freed all of its own: 1 GPU block." in audited.done.stderr
 
 
 def test_an_illegal_address_fails_a_copy_then_every_free_and_rocblas_aborts(run, rocm, tmp_path):

@@ -98,6 +98,7 @@ def leak_then_other_work(job):
 
 
 def ever_larger(job):
+    job.pause = max(job.pause, 10**7)
     for step in job.loop():
         old = job.kept[:]
         job.kept = [job.allocate(size=(step + 1) << 16)]

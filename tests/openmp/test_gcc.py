@@ -59,6 +59,7 @@ def test_under_valgrind_the_remaining_losses_are_libcudas_and_libgomps(tidy, env
         ("libgomp", "runtime"),
     }
     assert "the only losses are drivers' and runtimes' own" in audited.done.stderr
+    assert "Every OpenMP mapping was released" in audited.done.stderr
 
 
 def test_a_mapping_that_does_not_fit_is_out_of_memory_at_its_pragma(tmp_path, environment):

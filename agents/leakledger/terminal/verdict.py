@@ -17,6 +17,8 @@ def write(page: Page, report: Report) -> None:
     page.prose(f"LeakLedger: {sentence}.", style=f"bold {style}")
     if ending := _ending(report.run):
         page.prose(ending)
+    if tidy := _all_freed(report):
+        page.prose(tidy)
     if report.gaps:
         page.heading("What this audit missed")
         for gap in report.gaps[:_GAPS]:
@@ -39,6 +41,21 @@ def _verdict(report: Report) -> tuple[str, str]:
     if faults or any(finding.kind in ("definite", "indirect") for finding in own):
         return sentence, "red"
     return sentence, "yellow" if clauses or not report.complete else "green"
+
+
+def _all_freed(report: Report) -> str | None:
+    """Beside a fault or another's losses, that the application's own accounts balance is the answer."""
+    own = [row for row in report.sites if row.responsible == "application" and row.space != "host"]
+    left = any(f.responsible == "application" and f.space != "host" for f in report.findings)
+    if not own or left or any(row.frees < row.allocations for row in own):
+        return None
+    if any(fault.responsible == "application" or fault.kind == "device-fault" for fault in report.faults):
+        return None
+    mappings = sum(row.allocations for row in own if row.call == "omp-target-map")
+    if mappings:
+        return f"Every OpenMP mapping was released ({mappings:,}), as was all else that the application took."
+    blocks = counted(sum(row.allocations for row in own), "GPU block")
+    return f"The application freed all of its own: {blocks}." if report.faults or report.findings else None
 
 
 def _no_loss(report: Report) -> str:

@@ -279,7 +279,7 @@ enum piece_status { PIECE_FAILED, PIECE_COPIED, PIECE_GONE };
  *
  * Block 0 means CUDA memory that is no block, such as a `__device__` variable, and `offset` is then an
  * address. There a length of 0 asks whether the address is in such memory, and the answer replaces both with
- * its extent. */
+ * its extent. HIP's device variables are asked for likewise: see BORN_IN_SEGMENT. */
 struct piece {
     uint64_t born;
     uint64_t offset;

@@ -10,14 +10,16 @@
 
 #define POOL "torch"
 
-/* The low byte of a c10::Device. */
-enum { DEVICE_CUDA = 1 };
+/* The low byte of a c10::Device is its type. */
+enum { DEVICE_CUDA = 1, DEVICE_HIP = 6 };
+
+static bool is_gpu(word device) { return (uint8_t)device == DEVICE_CUDA || (uint8_t)device == DEVICE_HIP; }
 
 /* (void *block, int64_t size or its negative, size_t allocated, size_t reserved, Device device) */
 static void handle_usage(struct call *call) {
     word address = call->arguments[0];
     int64_t size = (int64_t)call->arguments[1];
-    if ((uint8_t)call->arguments[4] == DEVICE_CUDA && address && run_folder()) {
+    if (is_gpu(call->arguments[4]) && address && run_folder()) {
         if (size > 0) pool_acquire(call, POOL, SPACE_DEVICE, address, address, (uint64_t)size);
         else blocks_release(TYPE_POOL, address);
     }
@@ -26,7 +28,7 @@ static void handle_usage(struct call *call) {
 
 /* (int64_t size, size_t allocated, size_t reserved, Device device), once it has given up. */
 static void handle_out_of_memory(struct call *call) {
-    if ((uint8_t)call->arguments[3] == DEVICE_CUDA && run_folder())
+    if (is_gpu(call->arguments[3]) && run_folder())
         cuda_shortage(site_of_block(call, POOL, SPACE_DEVICE), call->arguments[0], true);
     call_forward(call);
 }
