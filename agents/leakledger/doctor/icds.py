@@ -21,7 +21,7 @@ class Icd:
         return os.path.basename(self.library if self.source in _VARIABLES and self.library else self.source)
 
     def alone(self, scratch: Path) -> dict[str, str]:
-        """An environment with no other ICD. Every loader takes a folder; the CUDA toolkit's needs its slash."""
+        """An environment with no other ICD. All loaders take a folder, CUDA's only with a slash."""
         scratch.mkdir()
         (scratch / "only.icd").write_bytes(os.fsencode(self.library) + b"\n")
         others = {name: value for name, value in os.environ.items() if name not in _VARIABLES}
