@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import psutil
 
-from leakledger.ledger import layout
 from leakledger.ledger.file import DamagedLedger, LedgerFile, Snapshot
 from leakledger.ledger.layout import Block, Fact, Occasion, Records, has
 from leakledger.masking import mask
-from leakledger.run import faults, growing, marks, shortages, whereabouts
+from leakledger.run import growing, marks, whereabouts
 from leakledger.run.catalogue import Catalogue
+from leakledger.run.fault_log import FaultLog
 from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
@@ -23,7 +23,7 @@ from leakledger.run.trace import Tracer
 from leakledger.run.vitals import Opener, Vitals
 from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
 from leakledger.scan.native import Bytes
-from leakledger_core.events import Checkpoint, Event, Fault, Gap, MemorySplit, Site
+from leakledger_core.events import Checkpoint, Event, Fault, Gap, Site
 from leakledger_core.terms import storable
 
 
@@ -44,9 +44,7 @@ class Process:
         self._waited = (0, 0)  # at which count of allocations it has waited for us, and for how long
         self._growing_at_exit: dict[int, dict[int, Growing]] = {}  # by when exit began: before any teardown
         self._announced: set[int] = set()
-        self._shortages: dict[int, int] = {}  # by site, the count that has been reported
-        self._revisions: dict[int, int] = {}  # by place, of the faults when last seen and when last reported
-        self._reported: dict[int, int] = {}
+        self._faults = FaultLog(ledger, self.catalogue, sites.rules, self._vitals.split)
         self._marks: set[str] = set()
 
     def has_ended(self) -> bool:
@@ -89,38 +87,7 @@ class Process:
 
     def faults(self, *, ended: bool) -> list[Fault]:
         """Those that are new, or whose count has risen."""
-        return [*self._recorded_faults(ended), *self._new_shortages(ended)]
-
-    def _recorded_faults(self, ended: bool) -> list[Fault]:
-        """A device's fault counts once, so it is reported when what follows from it has stopped coming."""
-        header, found = self.ledger.header(), []
-        for place, record in enumerate(header["faults"]):
-            before, now = self._revisions.get(place), faults.revision(record)
-            self._revisions[place] = now
-            settled = ended or before == now or record["kind"] != layout.Fault.DEVICE
-            if now and settled and self._reported.get(place) != now:
-                self._reported[place] = now
-                known = self.catalogue.known(self.ledger.sites())
-                executable = os.fsdecode(bytes(header["executable"]))
-                found.append(faults.recorded(self._sites.rules, self.ledger.name, record, known, executable))
-        return found
-
-    def _new_shortages(self, ended: bool) -> list[Fault]:
-        records = shortages.standing(self.ledger.header(), None if ended else time.monotonic_ns())
-        records = [each for each in records if each["count"] > self._shortages.get(int(each["site"]), 0)]
-        if not records:
-            return []
-        sites = self.ledger.sites()
-        known = self.catalogue.known(sites)
-        self._shortages |= {int(each["site"]): int(each["count"]) for each in records}
-        split = self._split(sites, known)
-        found = (
-            shortages.fault_of(
-                self.ledger.name, each, sites, known, split.unaccounted_bytes if split else None
-            )
-            for each in records
-        )
-        return [fault for fault in found if fault]
+        return self._faults.news(ended=ended)
 
     def waited(self, nanoseconds: int) -> None:
         """Time that it spent waiting for us is no sign that a site has come to rest."""
@@ -175,7 +142,7 @@ class Process:
             sites, sample.live + [0] * len(live) if sample and snapshot.header["exited"] else live, known
         )
         found = self._growing(snapshot.header, sites, known, ended=ended)
-        found = growing.with_time_left(found, known, self._room(snapshot, known, found))
+        found = growing.with_time_left(found, known, self._vitals.room(snapshot, known, found))
         name = os.path.basename(snapshot.executable) or "A process"
         gaps = [*self._gaps(name, snapshot, ended, unjudged, fresh), *_python_gaps(name, snapshot)]
         return {
@@ -184,7 +151,7 @@ class Process:
             "usage": usage_of(snapshot, known),
             "verdicts": verdicts_of(snapshot, outcomes, known, self._sites, found, self._vitals.holders),
             "pools": pools,
-            "memory": self._split(sites, known),
+            "memory": self._vitals.split(sites, known),
             "gaps": tuple(map(storable, [*gaps, *whereabouts.pool_gaps(pools, known, name)])),
         }
 
@@ -196,29 +163,6 @@ class Process:
         now = int(header["exited"]) or (self._last_alive if ended else time.monotonic_ns())
         waited = self._waited[1] if self._waited[0] == header["allocations"] else 0
         return growing.growing_sites(sites, known, now - waited, int(header["allocations"]))
-
-    def _split(self, sites: Records, known: list[KnownSite]) -> MemorySplit | None:
-        sample = self._vitals.sample
-        if not sample:
-            return None
-        return whereabouts.split_of(
-            sites, sample.live, known, sample.reading.counted if sample.reading else None
-        )
-
-    def _room(self, snapshot: Snapshot, known: list[KnownSite], found: dict[int, Growing]) -> int | None:
-        """The device memory that it could still get when its growing sites were at their largest."""
-        sample, split = self._vitals.sample, self._split(snapshot.sites, known)
-        live: list[int] = snapshot.sites["live_bytes"][1:].tolist()
-        in_use = sum(
-            found[number].bytes if number in found else size
-            for number, (size, site) in enumerate(zip(live, known, strict=True), 1)
-            if site.event and site.space == "device"
-        )
-        if sample and sample.reading and split:
-            own = split.in_use_bytes + split.cached_bytes + split.libraries_bytes + split.opaque_bytes
-            return sample.reading.free + own - in_use
-        capacity = int(snapshot.header["opencl_capacity"])
-        return capacity - in_use if capacity else None
 
     def _gaps(
         self, name: str, snapshot: Snapshot, ended: bool, unjudged: bool, fresh: Judgement | None

@@ -11,7 +11,11 @@ from leakledger import nvml
 from leakledger.holders import Interpreter, find_holders
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import Block, Records, Type, has
+from leakledger.run.growing import Growing
 from leakledger.run.held import Refused
+from leakledger.run.sites import KnownSite
+from leakledger.run.whereabouts import split_of
+from leakledger_core.events import MemorySplit
 
 _HOLDER_SECONDS = 2.0
 _FIRST_RETRY_SECONDS = 1.0
@@ -38,6 +42,25 @@ class Vitals:
 
     def measure(self, sites: Records, audited: Collection[int]) -> None:
         self.sample = Sample(sites["live_bytes"][1:].tolist(), nvml.read(self._pid, audited))
+
+    def split(self, sites: Records, known: list[KnownSite]) -> MemorySplit | None:
+        if not (sample := self.sample):
+            return None
+        return split_of(sites, sample.live, known, sample.reading.counted if sample.reading else None)
+
+    def room(self, snapshot: Snapshot, known: list[KnownSite], found: dict[int, Growing]) -> int | None:
+        """The device memory that it could still get when its growing sites were at their largest."""
+        live: list[int] = snapshot.sites["live_bytes"][1:].tolist()
+        in_use = sum(
+            found[number].bytes if number in found else size
+            for number, (size, site) in enumerate(zip(live, known, strict=True), 1)
+            if site.event and site.space == "device"
+        )
+        if self.sample and self.sample.reading and (split := self.split(snapshot.sites, known)):
+            own = split.in_use_bytes + split.cached_bytes + split.libraries_bytes + split.opaque_bytes
+            return self.sample.reading.free + own - in_use
+        capacity = int(snapshot.header["opencl_capacity"])
+        return capacity - in_use if capacity else None
 
     def wants_holders(self, growing: Collection[int], *, last_chance: bool) -> bool:
         missing = set(growing) - self.holders.keys()
