@@ -15,7 +15,7 @@ from leakledger_service.errors import BadFields, DatabaseUnavailable, Problem, b
 from leakledger_service.events import routes as events
 from leakledger_service.losses import routes as losses
 from leakledger_service.runs import routes as runs
-from leakledger_service.tokens.guard import require_token
+from leakledger_service.tokens.guard import authenticate, needs
 
 _log = logging.getLogger(__name__)
 
@@ -36,15 +36,17 @@ def create_app(database: Database, before_query: Callable[[], None] | None = Non
 
     api = APIRouter(
         prefix="/api/v1",
-        dependencies=[Depends(require_token)],
+        dependencies=[Depends(authenticate)],
         responses={
             401: {"model": Problem, "description": "The token is missing or unknown"},
+            403: {"model": Problem, "description": "The token lacks the scope"},
             422: {"model": BadFields, "description": "A field or parameter is invalid"},
         },
     )
-    api.include_router(events.router)
+    api.include_router(events.router, dependencies=[Depends(needs("ingest"))])
+    fresh = [Depends(before_query)] if before_query else []
     for queries in (runs.router, losses.router):
-        api.include_router(queries, dependencies=[Depends(before_query)] if before_query else [])
+        api.include_router(queries, dependencies=[Depends(needs("read")), *fresh])
     app.include_router(api)
     app.include_router(health.router)
     openapi.add_schema(app, Batch)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import socket
 import tempfile
 from contextlib import suppress
@@ -37,7 +36,7 @@ def install(database: Database, path: Path) -> str:
 def _create(path: Path) -> None:
     # A link appears whole and replaces nothing, so services that start together agree on one token.
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as file:
-        file.write(f"ll_{secrets.token_urlsafe(32)}\n")
+        file.write(f"{store.new_secret()}\n")
         file.flush()
         os.fsync(file.fileno())
         with suppress(FileExistsError):

@@ -1,22 +1,58 @@
-"""Turns away a request without a valid token, before its body or parameters are looked at."""
+"""Turns away a request without the right token, before its body or parameters are looked at."""
 
+from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Annotated
 
-from fastapi import Depends, HTTPException
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import HTTPException, Request, Security
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPBearer
 
-from leakledger_service.database import CurrentDatabase
+from leakledger_service.database import Database
 from leakledger_service.tokens import store
+from leakledger_service.tokens.schemas import Scope, Token
 
-_Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+_bearer = HTTPBearer(auto_error=False)
 
 
-def require_token(database: CurrentDatabase, credentials: _Credentials) -> None:
+@cache
+def needs(scope: Scope) -> Callable[..., Awaitable[Token]]:
+    """A route's guard: `dependencies=[Depends(needs("read"))]`. OpenAPI shows the scope."""
+
+    async def check(request: Request, _: Annotated[object, Security(_bearer, scopes=[scope])]) -> Token:
+        token = await authenticate(request)
+        if not token.allows(scope):
+            raise HTTPException(
+                403,
+                f"This route needs a token with the scope `{scope}`, and this one has only "
+                f"`{' '.join(token.scopes)}`. Ask the service's operator for another.",
+                headers={"WWW-Authenticate": f'Bearer error="insufficient_scope", scope="{scope}"'},
+            )
+        return token
+
+    return check
+
+
+async def authenticate(request: Request) -> Token:
+    """Each request asks the database once, so a revocation holds at once on every replica."""
+    token: Token | None = getattr(request.state, "token", None)
+    if token:
+        return token
+    credentials = await _bearer(request)
     if credentials is None:
         raise _unauthorized("This route needs a token. Send `Authorization: Bearer TOKEN`.")
+    token = await run_in_threadpool(_find, request.app.state.database, credentials.credentials)
+    if token is None:
+        raise _unauthorized("This service does not know the token. Ask its operator for one.")
+    if token.revoked:
+        raise _unauthorized("This token has been revoked. Ask the service's operator for another.")
+    request.state.token = token
+    return token
+
+
+def _find(database: Database, secret: str) -> Token | None:
     with database.reading() as connection:
-        if not store.is_valid(connection, credentials.credentials):
-            raise _unauthorized("This service does not know the token. Ask its operator for one.")
+        return store.find(connection, secret)
 
 
 def _unauthorized(detail: str) -> HTTPException:

@@ -1,26 +1,71 @@
 """The database holds only digests, so a copy of it lets nobody in."""
 
 import hashlib
+import secrets
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
 
+from leakledger_core.terms import Time
+from leakledger_service.paging import Order, Page, Paging
 from leakledger_service.sql import upsert
+from leakledger_service.tokens.schemas import ID_LENGTH, NewToken, Token, TokenId, TokenRequest
 from leakledger_service.tokens.tables import tokens
 
+_ID = func.substr(tokens.c.digest, 1, ID_LENGTH).label("id")
+_ALL = select(tokens, _ID)
+_BY_DIGEST = _ALL.where(tokens.c.digest == bindparam("digest"))
+_OLDEST_FIRST = Order(tuple[Time, TokenId], tokens.c.created, _ID)
 
-def register(connection: Connection, name: str, token: str) -> None:
-    """Accept this token from now on, in place of any other with this name."""
-    digest = _digest(token)
-    connection.execute(delete(tokens).where(tokens.c.name == name, tokens.c.digest != digest))
-    row = {"digest": digest, "name": name, "created": datetime.now(UTC)}
+
+def new_secret() -> str:
+    return f"ll_{secrets.token_urlsafe(32)}"
+
+
+def create(connection: Connection, request: TokenRequest) -> NewToken:
+    secret = new_secret()
+    scopes = " ".join(sorted(set(request.scopes)))
+    row = {"digest": _digest(secret), "name": request.name, "scopes": scopes, "created": datetime.now(UTC)}
+    created = connection.execute(insert(tokens).values(row).returning(tokens, _ID)).one()
+    return NewToken(**dict(_token(created)), token=secret)
+
+
+def register(connection: Connection, name: str, secret: str) -> None:
+    """Accept this as an admin token unless it was revoked, and revoke any other with this name."""
+    digest, now = _digest(secret), datetime.now(UTC)
+    others = (tokens.c.name == name, tokens.c.digest != digest, tokens.c.revoked.is_(None))
+    connection.execute(update(tokens).where(*others).values(revoked=now))
+    row = {"digest": digest, "name": name, "scopes": "admin", "created": now}
     connection.execute(upsert(connection, tokens).values(row).on_conflict_do_nothing())
 
 
-def is_valid(connection: Connection, token: str) -> bool:
-    return connection.scalar(select(tokens.c.name).where(tokens.c.digest == _digest(token))) is not None
+def find(connection: Connection, secret: str) -> Token | None:
+    row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).first()
+    return _token(row) if row else None
 
 
-def _digest(token: str) -> str:
+def revoke(connection: Connection, id: str) -> Token | None:
+    """None if there is no such token. One that was revoked before keeps its date."""
+    chosen = id == _ID
+    connection.execute(
+        update(tokens).where(chosen, tokens.c.revoked.is_(None)).values(revoked=datetime.now(UTC))
+    )
+    row = connection.execute(_ALL.where(chosen)).first()
+    return _token(row) if row else None
+
+
+def page(connection: Connection, paging: Paging) -> Page[Token]:
+    rows, cursor = _OLDEST_FIRST.page(connection, _ALL, paging)
+    return Page[Token](items=tuple(map(_token, rows)), next=cursor)
+
+
+def _token(row: Row[*tuple[Any, ...]]) -> Token:
+    return Token(
+        id=row.id, name=row.name, scopes=row.scopes.split(), created=row.created, revoked=row.revoked
+    )
+
+
+def _digest(secret: str) -> str:
     # A token is 256 random bits, so salting or stretching would add nothing.
-    return hashlib.sha256(token.encode()).hexdigest()
+    return hashlib.sha256(secret.encode()).hexdigest()

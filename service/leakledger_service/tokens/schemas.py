@@ -1,0 +1,30 @@
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from leakledger_core.terms import Name, Record
+
+Scope = Literal["ingest", "read", "admin"]
+ID_LENGTH = 16
+TokenId = Annotated[str, Field(pattern=rf"^[0-9a-f]{{{ID_LENGTH}}}$")]
+
+
+class TokenRequest(Record):
+    name: Name = Field(min_length=1, description="Who or what holds it.")
+    scopes: tuple[Scope, ...] = Field(min_length=1, max_length=3, description="`admin` includes the others.")
+
+
+class Token(Record):
+    id: str = Field(description="The start of its SHA-256 digest.")
+    name: str
+    scopes: tuple[Scope, ...]
+    created: datetime
+    revoked: datetime | None
+
+    def allows(self, scope: Scope) -> bool:
+        return scope in self.scopes or "admin" in self.scopes
+
+
+class NewToken(Token):
+    token: str = Field(description="The secret. It cannot be shown again.")
