@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from leakledger_core.report import Report
+from leakledger_core.report import Finding, Report
 from leakledger_core.terms import LOSSES, VENDORS
 
 Threshold = Literal["definite", "possible"]
@@ -14,8 +14,25 @@ INCOMPLETE_STATUS = 24
 def gate(report: Report, threshold: Threshold, *, vendors: bool = False) -> int:
     """The exit status for a command that succeeded. `vendors` counts drivers' and runtimes' losses too."""
     kinds = LOSSES if threshold == "possible" else ("definite", "indirect")
-    for finding in report.findings:
-        counted = not finding.suppressed and (vendors or finding.responsible not in VENDORS)
-        if counted and finding.kind in kinds:
-            return LOSS_STATUS
+    if any(finding.kind in kinds for finding in _counted(report, vendors)):
+        return LOSS_STATUS
     return 0 if report.complete else INCOMPLETE_STATUS
+
+
+def new_losses(report: Report, baseline: Report, *, vendors: bool = False) -> list[Finding]:
+    """The losses that count for `--fail-on` and whose fingerprint is no loss in the baseline.
+
+    A baseline's gaps excuse nothing: what it did not see is new.
+    """
+    known = {finding.fingerprint for finding in baseline.findings if finding.kind in LOSSES}
+    return [finding for finding in _counted(report, vendors) if finding.fingerprint not in known]
+
+
+def _counted(report: Report, vendors: bool) -> list[Finding]:
+    return [
+        finding
+        for finding in report.findings
+        if finding.kind in LOSSES
+        and not finding.suppressed
+        and (vendors or finding.responsible not in VENDORS)
+    ]
