@@ -1,0 +1,30 @@
+"""`leakledger diff`."""
+
+from typing import Annotated
+
+import typer
+
+from leakledger.errors import UserError
+
+_RUN = "A run's id or the start of it, 'last', or a JSON report. '-' is standard input."
+
+Before = Annotated[str, typer.Argument(metavar="A", help=_RUN)]
+After = Annotated[str, typer.Argument(metavar="B", help="The run to hold against it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
+
+
+def diff(before: Before, after: After, json: AsJson = False) -> None:
+    """Show which losses and faults are new, fixed and grown from run A to run B."""
+    import sys
+
+    from leakledger.stored import find_report
+    from leakledger.terminal.diff import show
+    from leakledger_core import diff as differences
+
+    if before == after == "-":
+        raise UserError("standard input can hold only one of the runs; give the other as a file or an id")
+    result = differences.diff(find_report(before), find_report(after))
+    if json:
+        sys.stdout.buffer.write(result.model_dump_json(indent=1).encode() + b"\n")
+    else:
+        show(result, sys.stdout)

@@ -1,0 +1,97 @@
+"""What one run says about issues: which it shows, and whether its silence on the others means anything."""
+
+import re
+from collections import defaultdict
+from typing import Literal
+
+from pydantic import Field
+
+from leakledger_core.events import Blamed, Failure
+from leakledger_core.names import file_name
+from leakledger_core.report import Finding, Report, Run
+from leakledger_core.terms import LOSSES, MAX_COUNT, MAX_NAME, FaultKind, Reason, Record, Space
+
+IssueKind = Literal["definite", "indirect", "possible", FaultKind]
+
+_INTERPRETER = re.compile(r"python[\d.]*t?|(ba|da|z)?sh")
+
+
+class Size(Record):
+    bytes: int = 0
+    blocks: int = 0
+    faults: int = Field(0, description="How often a fault happened.")
+
+    def magnitude(self) -> tuple[int, int, int]:
+        return self.bytes, self.blocks, self.faults
+
+
+class Description(Blamed):
+    """An issue as the worst of a run's findings with its fingerprint has it."""
+
+    kind: IssueKind
+    reason: Reason | None = None
+    space: Space | None = Field(None, description="Null for a fault.")
+    call: str | None = None
+    message: str | None = Field(None, description="A fault's.")
+    advice: str | None = None
+    holder: str | None = None
+    suppressed: bool = Field(False, description="Whether suppressions hid all of it.")
+
+
+class Sighting(Record):
+    """A run's losses, or faults, with one fingerprint."""
+
+    description: Description
+    size: Size
+
+
+def sightings(report: Report) -> dict[str, Sighting]:
+    """By fingerprint. A suppressed loss is still there, so it is among them."""
+    losses: dict[str, list[Finding]] = defaultdict(list)
+    faults: dict[str, list[Failure]] = defaultdict(list)
+    for finding in report.findings:
+        if finding.kind in LOSSES:
+            losses[finding.fingerprint].append(finding)
+    for fault in report.faults:
+        faults[fault.fingerprint].append(fault)
+    return {key: _of_faults(group) for key, group in faults.items()} | {
+        key: _of_losses(group) for key, group in losses.items()
+    }
+
+
+def _of_losses(findings: list[Finding]) -> Sighting:
+    worst = min(findings, key=lambda f: (bool(f.suppressed), LOSSES.index(f.kind), -f.bytes, -f.blocks))
+    alike = [finding for finding in findings if finding.space == worst.space]
+    return Sighting(
+        description=Description.model_validate(dict(worst) | {"suppressed": bool(worst.suppressed)}),
+        size=Size(
+            bytes=min(sum(finding.bytes for finding in alike), MAX_COUNT),
+            blocks=min(sum(finding.blocks for finding in alike), MAX_COUNT),
+        ),
+    )
+
+
+def _of_faults(faults: list[Failure]) -> Sighting:
+    return Sighting(
+        description=Description.model_validate(dict(max(faults, key=lambda fault: fault.count))),
+        size=Size(faults=min(sum(fault.count for fault in faults), MAX_COUNT)),
+    )
+
+
+def doubt(report: Report) -> str | None:
+    """Why this run cannot show that an issue is gone, as the end of a sentence. None if it can."""
+    if not report.complete:
+        return "is incomplete"
+    if report.run.signal:
+        return f"was ended by signal {report.run.signal}, so it may not have reached all of its code"
+    if report.run.exit_code:
+        return f"exited with status {report.run.exit_code}, so it may not have reached all of its code"
+    return None
+
+
+def workload(run: Run) -> str:
+    """The `workload` label, or else the program's or script's name. Empty if nothing says."""
+    if label := run.labels.get("workload"):
+        return label
+    names = (file_name(word) for word in run.command if not word.startswith("-"))
+    return next((name for name in names if not _INTERPRETER.fullmatch(name)), "")[:MAX_NAME]

@@ -1,0 +1,66 @@
+"""A run as tracking sees it."""
+
+import json
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, and_, false, select, true
+
+from leakledger_core.fingerprint import digest
+from leakledger_core.report import Report
+from leakledger_core.sightings import Description, doubt, workload
+from leakledger_core.state import RunState
+from leakledger_service.events import store as events
+from leakledger_service.issues.tables import audits
+
+
+class Audit(NamedTuple):
+    run_id: str
+    workload: str
+    source: str
+    job: str | None
+    host: str | None
+    started: datetime
+    ended: datetime | None
+    conclusive: bool
+    versions: str
+
+    @classmethod
+    def of(cls, report: Report) -> "Audit | None":
+        """None until the run's start has arrived, which gives its workload and its place in time."""
+        run = report.run
+        if run.started is None or run.source is None:
+            return None
+        name = workload(run)
+        return cls(
+            run_id=run.id,
+            workload=name,
+            source=run.source,
+            job=run.labels.get("job") or None,
+            host=run.host,
+            started=run.started,
+            ended=run.ended,
+            conclusive=bool(name) and not doubt(report),
+            versions=json.dumps(run.versions, sort_keys=True),
+        )
+
+    def alongside(self) -> ColumnElement[bool]:
+        """Whether a row of `audits` is a part of this run's job that ran at the same time, as ranks do."""
+        if self.job is None:
+            return false()
+        return and_(
+            audits.c.job.is_not_distinct_from(self.job),
+            audits.c.ended.is_(None) | (audits.c.ended >= self.started),
+            audits.c.started <= self.ended if self.ended else true(),
+        )
+
+
+AUDITS = select(*(audits.c[name] for name in Audit._fields))
+
+
+def report_of(connection: Connection, run_id: str) -> Report:
+    return RunState(run_id, events.everything(connection, run_id)).report()
+
+
+def digest_of(description: Description) -> str:
+    return digest([description.model_dump_json()])

@@ -1,0 +1,94 @@
+"""One issue's story: its workloads, runs and hosts, and the versions with and without it."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, select
+
+from leakledger_core.terms import Id, Time
+from leakledger_service.issues import store
+from leakledger_service.issues.schemas import Component, HostCount, IssueDetail, Point, Track, VersionCount
+from leakledger_service.issues.tables import SIZES, audits, sightings, tracks
+from leakledger_service.paging import Order, Page, Paging
+
+# The most workloads, hosts and points of history that are listed.
+LISTED = 100
+# Hosts and versions are counted over this many of the latest runs with the issue, and as many without.
+COUNTED = 2000
+
+_Rows = Sequence[Row[*tuple[Any, ...]]]
+_LATEST_FIRST = Order(tuple[Time, Id], sightings.c.started, sightings.c.run_id, descending=True)
+
+
+def detail(connection: Connection, fingerprint: str) -> IssueDetail | None:
+    found = store.named(connection, [fingerprint])
+    if not found:
+        return None
+    shown_by = _runs_with(fingerprint).order_by(sightings.c.started.desc(), sightings.c.run_id.desc())
+    present = connection.execute(shown_by.limit(COUNTED)).all()
+    absent = connection.execute(_runs_without(fingerprint).limit(COUNTED)).all()
+    points = [*map(_point, present[:LISTED]), *map(_point, absent[:LISTED])]
+    own = select(tracks).where(tracks.c.fingerprint == fingerprint)
+    own = own.order_by(tracks.c.resolved.is_not(None), tracks.c.last_seen.desc(), tracks.c.workload)
+    hosts = Counter(row.host for row in present).most_common(LISTED)
+    return IssueDetail(
+        **dict(found[0]),
+        by_workload=tuple(Track(**row._asdict()) for row in connection.execute(own.limit(LISTED))),
+        history=tuple(sorted(points, key=lambda point: (point.started, point.run))[-LISTED:]),
+        hosts=tuple(HostCount(host=host, runs=count) for host, count in hosts),
+        versions=_components(present, absent),
+    )
+
+
+def runs(connection: Connection, fingerprint: str, paging: Paging) -> Page[Point]:
+    found, after = _LATEST_FIRST.page(connection, _runs_with(fingerprint), paging)
+    return Page[Point](items=tuple(map(_point, found)), next=after)
+
+
+def _runs_with(fingerprint: str) -> Select[*tuple[Any, ...]]:
+    own = (sightings.c[name] for name in ("run_id", "started", "workload", *SIZES))
+    query = select(*own, audits.c.host, audits.c.versions).join_from(sightings, audits)
+    return query.where(sightings.c.fingerprint == fingerprint)
+
+
+def _runs_without(fingerprint: str) -> Select[*tuple[Any, ...]]:
+    """Only a run that could have shown the issue says anything by not showing it."""
+    last = audits.alias()
+    able = (tracks.c.workload == audits.c.workload) & (last.c.source == audits.c.source) & audits.c.conclusive
+    shows = select(sightings).where(
+        sightings.c.run_id == audits.c.run_id, sightings.c.fingerprint == fingerprint
+    )
+    return (
+        select(*(audits.c[name] for name in ("run_id", "started", "workload", "host", "versions")))
+        .select_from(tracks.join(last, last.c.run_id == tracks.c.last_run).join(audits, able))
+        .where(tracks.c.fingerprint == fingerprint, ~shows.exists())
+        .order_by(audits.c.started.desc(), audits.c.run_id.desc())
+    )
+
+
+def _point(row: Row[*tuple[Any, ...]]) -> Point:
+    fields = row._asdict()
+    return Point(**fields, run=row.run_id, present="bytes" in fields)
+
+
+def _components(present: _Rows, absent: _Rows) -> tuple[Component, ...]:
+    counts: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0]))
+    for side, group in enumerate((present, absent)):
+        for versions, count in Counter(row.versions for row in group).items():
+            for name, version in json.loads(versions).items():
+                counts[name][version][side] += count
+    components = [
+        Component(
+            name=name,
+            versions=tuple(
+                VersionCount(version=version, runs_with=having, runs_without=lacking)
+                for version, (having, lacking) in sorted(versions.items())
+            ),
+            separates={(bool(having), bool(lacking)) for having, lacking in versions.values()}
+            == {(True, False), (False, True)},
+        )
+        for name, versions in counts.items()
+    ]
+    return tuple(sorted(components, key=lambda component: (not component.separates, component.name)))

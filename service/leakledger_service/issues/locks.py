@@ -1,0 +1,26 @@
+"""Replicas take turns on a workload, and then on its issues. SQLite's one writer needs no locks."""
+
+import zlib
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, text
+
+_WORKLOADS, _ISSUES = int.from_bytes(b"llwo"), int.from_bytes(b"llis")
+# Names share locks, since PostgreSQL has room for only some thousands.
+_STRIPES = 1024
+_LOCK = text("SELECT pg_advisory_xact_lock(:family, stripe) FROM unnest(CAST(:stripes AS int[])) AS stripe")
+
+
+def hold_workload(connection: Connection, workload: str) -> None:
+    _hold(connection, _WORKLOADS, [workload])
+
+
+def hold_issues(connection: Connection, fingerprints: Iterable[str]) -> None:
+    """Once in a transaction: it is the common order that rules out a deadlock."""
+    _hold(connection, _ISSUES, fingerprints)
+
+
+def _hold(connection: Connection, family: int, names: Iterable[str]) -> None:
+    if connection.dialect.name == "postgresql":
+        stripes = sorted({zlib.crc32(name.encode()) % _STRIPES for name in names})
+        connection.execute(_LOCK, {"family": family, "stripes": stripes})

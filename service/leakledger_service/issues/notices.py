@@ -1,0 +1,83 @@
+"""Decides what the webhook is told. A notice enters the outbox in the transaction that gives cause for it."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from leakledger_core.fingerprint import digest
+from leakledger_core.report import Finding, Report
+from leakledger_core.terms import readable
+from leakledger_service.issues import outbox, settings, store
+from leakledger_service.issues.audit import Audit
+from leakledger_service.issues.outbox import Notice
+from leakledger_service.issues.rollup import News
+from leakledger_service.issues.schemas import Issue
+from leakledger_service.issues.tables import audits
+
+
+def announce(connection: Connection, news: News) -> None:
+    """Nobody needs to hear of what they have suppressed, or called intentional."""
+    webhook = settings.current(connection) if news.new or news.regressed else None
+    if webhook is None:
+        return
+    notices = []
+    for issue in store.named(connection, [*news.new, *news.regressed]):
+        run = news.regressed.get(issue.fingerprint)
+        event = "issue.regressed" if run else "issue.new"
+        if event in webhook.events and not issue.suppressed and issue.review.state != "intentional":
+            summary = f"{'Regressed' if run else 'New'} issue: {_headline(issue)}."
+            notices.append(_notice(event, [issue.fingerprint, run or ""], summary, issue=issue))
+    outbox.add(connection, notices)
+
+
+def fastest_filling(report: Report) -> tuple[float, Finding] | None:
+    """The seconds until a running job's device is full, and the finding that grows most."""
+    filling = [
+        (growth.seconds_to_full, -growth.bytes_per_second, place)
+        for place, finding in enumerate(report.findings)
+        if (growth := finding.growth) and growth.seconds_to_full is not None
+    ]
+    if report.run.ended or not filling:
+        return None
+    seconds, _, place = min(filling)
+    return seconds, report.findings[place]
+
+
+def shortage_ahead(connection: Connection, report: Report) -> Notice | None:
+    webhook, soonest = settings.current(connection), fastest_filling(report)
+    if not webhook or not soonest or "run.heading_for_oom" not in webhook.events:
+        return None
+    seconds, finding = soonest
+    if seconds > webhook.full_within_seconds:
+        return None
+    run = report.run
+    summary = f"Run {run.id} will fill its device in about {max(seconds / 60, 1):,.0f} min at this rate."
+    return _notice(
+        "run.heading_for_oom", [run.id], summary, run=run, finding=finding, seconds_to_full=seconds
+    )
+
+
+def warn(connection: Connection, audit: Audit, notice: Notice) -> None:
+    """Once for a job, however many ranks it has. The caller holds the workload."""
+    warned = select(audits.c.run_id).where(audits.c.workload == audit.workload, audits.c.warned)
+    if not connection.scalar(warned.where(audit.alongside()).limit(1)):
+        outbox.add(connection, [notice])
+    connection.execute(update(audits).where(audits.c.run_id == audit.run_id).values(warned=True))
+
+
+def trial() -> Notice:
+    return _notice("test", [secrets.token_hex()], "LeakLedger's webhook works.")
+
+
+def _notice(event: str, key: list[str], summary: str, **about: Any) -> Notice:
+    return Notice(id=digest([event, *key]), event=event, time=datetime.now(UTC), summary=summary, **about)
+
+
+def _headline(issue: Issue) -> str:
+    if issue.space is None:
+        return f"{issue.kind} in {issue.library}"
+    amount = f"{issue.blocks:,} handles" if issue.space == "handle" else readable(issue.bytes)
+    memory = "" if issue.space == "handle" else f" of {issue.space} memory"
+    return f"{issue.kind} loss of {amount}{memory} in {issue.library}"

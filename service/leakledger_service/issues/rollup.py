@@ -1,0 +1,134 @@
+"""An issue's state over all workloads, from its tracks."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, RowMapping, and_, bindparam, case, func, select
+
+from leakledger_core.sightings import Description, Sighting
+from leakledger_core.sightings import sightings as sightings_of
+from leakledger_service.issues import detection, rows
+from leakledger_service.issues.audit import Audit, report_of
+from leakledger_service.issues.tables import SIZES, descriptions, issues, sightings, tracks
+
+_SEARCHED_FRAMES = 12
+_SEARCHED_CHARACTERS = 1000
+
+
+class News(NamedTuple):
+    new: list[str]
+    regressed: dict[str, str]
+    """From an issue to the run in which it came back."""
+
+
+def revise(connection: Connection, audit: Audit, fingerprints: set[str], seen: dict[str, Sighting]) -> News:
+    @cache
+    def seen_in(run_id: str) -> dict[str, Sighting]:
+        return seen if run_id == audit.run_id else sightings_of(report_of(connection, run_id))
+
+    news = News([], {})
+    for part in rows.in_parts(fingerprints):
+        _revise(connection, audit, part, seen_in, news)
+    return news
+
+
+def _revise(
+    connection: Connection,
+    audit: Audit,
+    part: list[str],
+    seen_in: Callable[[str], dict[str, Sighting]],
+    news: News,
+) -> None:
+    stored = connection.execute(select(issues).where(issues.c.fingerprint.in_(part))).mappings()
+    olds = {row["fingerprint"]: dict(row) for row in stored}
+    changed, described = [], []
+    for summary in connection.execute(_SUMMARIES, {"part": part}).mappings().all():
+        issue = _issue(summary)
+        fingerprint = issue["fingerprint"]
+        old = olds.pop(fingerprint, None)
+        if issue == old:
+            continue
+        if not old or old["digest"] != issue["digest"]:
+            sighting = seen_in(issue["last_run"]).get(fingerprint)
+            if sighting is None:
+                continue  # Retention is deleting that run, and the issue with it.
+            described.append(_described(sighting.description))
+        changed.append(issue)
+        earlier = old and old["regressed_in"]
+        if not old:
+            news.new.append(fingerprint)
+        # Another workload's regression comes to the fore when this one's is over, and that is no news.
+        elif issue["regressed_in"] not in (None, earlier) and (
+            not earlier or summary["regressed_workload"] == audit.workload
+        ):
+            news.regressed[fingerprint] = issue["regressed_in"]
+    rows.put(connection, issues, changed)
+    rows.put(connection, descriptions, described)
+    rows.remove(connection, issues, olds)
+
+
+def _issue(summary: RowMapping) -> dict[str, Any]:
+    still_open = summary["workloads"] - summary["settled"]
+    regressed_in = summary["regressed_in"]
+    # It was gone from everywhere, and has turned up in another workload.
+    if summary["detection"] == "new" and still_open == 1 and summary["settled"]:
+        regressed_in = summary["last_run"] if summary["last_resolved"] < summary["last_seen"] else None
+    runs = int(summary["all_runs"])
+    copied = ("fingerprint", "trend", "workloads", "last_seen", "last_run", *SIZES, "digest")
+    return {name: summary[name] for name in copied} | {
+        "detection": detection.state(runs, resolved=not still_open, regressed=bool(regressed_in)),
+        "runs": runs,
+        "first_seen": summary["earliest"],
+        "resolved": None if still_open else summary["last_resolved"],
+        "regressed_in": regressed_in,
+    }
+
+
+def _described(description: Description) -> dict[str, Any]:
+    stack = description.stack
+    place = next((frame for frame in stack if frame.line), None)
+    brief = description.model_copy(update={"stack": (place,) if place else stack[:1]})
+    texts = [description.fingerprint, description.library, description.call]
+    for frame in (*brief.stack, *stack[:_SEARCHED_FRAMES]):
+        texts += [frame.function, frame.file or frame.module]
+    texts += [description.message, description.holder]
+    return description.model_dump(
+        include={"fingerprint", "kind", "space", "library", "responsible", "suppressed"}
+    ) | {
+        "words": " ".join(dict.fromkeys(filter(None, texts))).casefold()[:_SEARCHED_CHARACTERS],
+        "brief": brief.model_dump_json(exclude_none=True),
+        "body": description.model_dump_json(exclude_none=True),
+    }
+
+
+def _summaries() -> Any:
+    """Each issue's latest track and sighting, with sums over its other tracks."""
+    issue, regressed = tracks.c.fingerprint, tracks.c.detection == "regressed"
+    latest = (tracks.c.last_seen.desc(), tracks.c.last_run.desc())
+
+    def of_regression(column: Any) -> Any:
+        value = func.first_value(case((regressed, column)))
+        return value.over(partition_by=issue, order_by=(case((regressed, 0), else_=1), *latest))
+
+    ranked = (
+        select(
+            tracks,
+            func.row_number().over(partition_by=issue, order_by=latest).label("place"),
+            func.sum(tracks.c.runs).over(partition_by=issue).label("all_runs"),
+            func.count().over(partition_by=issue).label("workloads"),
+            func.count(tracks.c.resolved).over(partition_by=issue).label("settled"),
+            func.min(tracks.c.first_seen).over(partition_by=issue).label("earliest"),
+            func.max(tracks.c.resolved).over(partition_by=issue).label("last_resolved"),
+            of_regression(tracks.c.last_run).label("regressed_in"),
+            of_regression(tracks.c.workload).label("regressed_workload"),
+        )
+        .where(issue.in_(bindparam("part", expanding=True)))
+        .subquery()
+    )
+    same = and_(sightings.c.run_id == ranked.c.last_run, sightings.c.fingerprint == ranked.c.fingerprint)
+    sighted = (sightings.c[name] for name in (*SIZES, "digest"))
+    return select(ranked, *sighted).join_from(ranked, sightings, same).where(ranked.c.place == 1)
+
+
+_SUMMARIES = _summaries()

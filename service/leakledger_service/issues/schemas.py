@@ -1,0 +1,95 @@
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from leakledger_core.sightings import Description, IssueKind, Size
+from leakledger_core.terms import Id, Name, Party, Record, Space, Text
+from leakledger_service.paging import Paging
+from leakledger_service.runs.filters import RunFilter
+
+Detection = Literal["new", "ongoing", "resolved", "regressed"]
+Trend = Literal["rising", "steady", "falling"]
+ReviewState = Literal["unreviewed", "confirmed", "intentional", "vendor"]
+Sort = Literal["last_seen", "first_seen", "bytes", "blocks", "runs"]
+
+
+class Decision(Record):
+    state: ReviewState
+    note: Text = ""
+
+
+class Review(Decision):
+    reviewer: str | None = Field(None, description="The name of the token that made it.")
+    time: datetime | None = None
+
+
+class Seen(Record):
+    detection: Detection
+    trend: Trend | None = Field(description="Its last size against the one before, in the same workload.")
+    runs: int = Field(description="How many have shown it.")
+    first_seen: datetime
+    last_seen: datetime
+    last_run: str
+    resolved: datetime | None
+
+
+class Issue(Seen, Size, Description):
+    """Its size and description are those of `last_run`."""
+
+    workloads: int = Field(description="How many have shown it.")
+    review: Review
+
+
+class Track(Seen):
+    workload: str
+    resolved_by: str | None = Field(description="The first run after `last_run` to show that it was gone.")
+
+
+class Point(Size):
+    """An issue in one run."""
+
+    run: str
+    started: datetime
+    host: str | None
+    workload: str
+    present: bool
+
+
+class VersionCount(Record):
+    version: str
+    runs_with: int
+    runs_without: int
+
+
+class Component(Record):
+    name: str
+    versions: tuple[VersionCount, ...]
+    separates: bool = Field(description="Some versions always had the issue, and the others never.")
+
+
+class HostCount(Record):
+    host: str | None
+    runs: int
+
+
+class IssueDetail(Issue):
+    by_workload: tuple[Track, ...] = Field(description="Open ones first, then the latest.")
+    history: tuple[Point, ...] = Field(description="Oldest first, with the runs that show it absent.")
+    hosts: tuple[HostCount, ...]
+    versions: tuple[Component, ...] = Field(description="Those that separate come first.")
+
+
+class IssueQuery(RunFilter, Paging):
+    q: Name = Field("", description="Words, each of which has to be part of its description.")
+    detection: list[Detection] = Field([], description="Any of these.")
+    review: list[ReviewState] = Field([], description="Any of these.")
+    kind: list[IssueKind] = Field([], description="Any of these.")
+    space: list[Space] = Field([], description="Any of these.")
+    responsible: list[Party] = Field([], description="Any of these.")
+    library: Name | None = None
+    suppressed: bool | None = None
+    workload: Name | None = Field(None, description="Issues that this workload has shown.")
+    run: Id | None = Field(None, description="Issues that this run shows.")
+    sort: Sort = "last_seen"
+    order: Literal["desc", "asc"] = "desc"

@@ -1,0 +1,102 @@
+"""The list of issues, and their reviews."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+
+from leakledger_core.terms import Count, Id, Time
+from leakledger_service.issues import rows
+from leakledger_service.issues.schemas import Decision, Issue, IssueQuery, Review
+from leakledger_service.issues.tables import descriptions, issues, reviews, sightings, tracks
+from leakledger_service.paging import Order, Page
+from leakledger_service.runs.tables import runs
+
+REVIEW_STATE = func.coalesce(reviews.c.state, "unreviewed")
+REVIEWED = issues.join(descriptions).outerjoin(reviews, reviews.c.fingerprint == issues.c.fingerprint)
+
+_REVIEW = ("state", "note", "reviewer", "time")
+_PLACES = {"last_seen": Time, "first_seen": Time, "bytes": Count, "blocks": Count, "runs": Count}
+_ORDERS = {
+    (sort, order): Order(tuple[place, Id], issues.c[sort], issues.c.fingerprint, descending=order == "desc")  # type: ignore[valid-type]
+    for sort, place in _PLACES.items()
+    for order in ("asc", "desc")
+}
+
+
+def page(connection: Connection, chosen: IssueQuery) -> Page[Issue]:
+    query = _selected(descriptions.c.brief).where(*_conditions(chosen))
+    found, after = _ORDERS[chosen.sort, chosen.order].page(connection, query, chosen)
+    return Page[Issue](items=tuple(map(_issue, found)), next=after)
+
+
+def named(connection: Connection, fingerprints: Iterable[str]) -> list[Issue]:
+    """With their whole stacks."""
+    query = _selected(descriptions.c.body).order_by(issues.c.fingerprint)
+    return [
+        _issue(row)
+        for part in rows.in_parts(fingerprints)
+        for row in connection.execute(query.where(issues.c.fingerprint.in_(part)))
+    ]
+
+
+def exists(connection: Connection, fingerprint: str) -> bool:
+    return bool(connection.scalar(select(issues.c.fingerprint).where(issues.c.fingerprint == fingerprint)))
+
+
+def review(connection: Connection, fingerprint: str, decision: Decision, reviewer: str) -> Review:
+    made = Review(**dict(decision), reviewer=reviewer, time=datetime.now(UTC))
+    rows.put(connection, reviews, [{"fingerprint": fingerprint, **dict(made)}])
+    return made
+
+
+def _selected(description: ColumnElement[str]) -> Select[*tuple[Any, ...]]:
+    columns = (*issues.c, description.label("description"), *(reviews.c[name] for name in _REVIEW))
+    return select(*columns).select_from(REVIEWED)
+
+
+def _issue(row: Row[*tuple[Any, ...]]) -> Issue:
+    fields = row._asdict()
+    made = {name: fields[name] for name in _REVIEW} if row.state else {"state": "unreviewed"}
+    return Issue.model_validate(json.loads(row.description) | fields | {"review": made})
+
+
+def _conditions(chosen: IssueQuery) -> list[ColumnElement[bool]]:
+    conditions = [descriptions.c.words.contains(w, autoescape=True) for w in chosen.q.casefold().split()]
+    choices: list[tuple[ColumnElement[Any], Iterable[str]]] = [
+        (issues.c.detection, chosen.detection),
+        (REVIEW_STATE, chosen.review),
+        (descriptions.c.kind, chosen.kind),
+        (descriptions.c.space, chosen.space),
+        (descriptions.c.responsible, chosen.responsible),
+    ]
+    conditions += [column.in_(sorted(set(values))) for column, values in choices if values]
+    if chosen.library is not None:
+        conditions.append(descriptions.c.library == chosen.library)
+    if chosen.suppressed is not None:
+        conditions.append(descriptions.c.suppressed == chosen.suppressed)
+    return conditions + _shown_by_runs(chosen)
+
+
+def _shown_by_runs(chosen: IssueQuery) -> list[ColumnElement[bool]]:
+    """One run has to meet all the conditions on runs. Sightings are read only where there is no other way."""
+    shortcuts = []
+    if chosen.since:
+        shortcuts.append(issues.c.last_seen >= chosen.since)
+    if chosen.until:
+        shortcuts.append(issues.c.first_seen < chosen.until)
+    exact: list[ColumnElement[bool]] = []
+    if of_runs := chosen.conditions():
+        exact.append(sightings.c.run_id.in_(select(runs.c.id).where(*of_runs)))
+    if chosen.run:
+        exact.append(sightings.c.run_id == chosen.run)
+    if chosen.workload is not None:
+        exact.append(sightings.c.workload == chosen.workload)
+        tracked = select(tracks.c.fingerprint).where(tracks.c.workload == chosen.workload)
+        shortcuts.append(issues.c.fingerprint.in_(tracked))
+    asked = len(of_runs) + bool(chosen.run) + (chosen.workload is not None)
+    if asked == len(shortcuts) <= 1:
+        return shortcuts
+    return [*shortcuts, issues.c.fingerprint.in_(select(sightings.c.fingerprint).where(*exact))]

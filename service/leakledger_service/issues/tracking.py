@@ -1,0 +1,79 @@
+"""Keeps issues up to date as runs change.
+
+What is stored follows from the runs' current reports, taken in the order of their starts. It does not
+depend on when, how often or at which replica their batches came.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection, select
+
+from leakledger_core.report import Report
+from leakledger_core.sightings import Sighting
+from leakledger_core.sightings import sightings as sightings_of
+from leakledger_service.issues import detection, locks, notices, rollup, rows
+from leakledger_service.issues.audit import AUDITS, Audit, digest_of, report_of
+from leakledger_service.issues.tables import SIZES, audits, sightings
+
+_FARTHEST_SECONDS = 10 * 365 * 86400
+
+
+def update(connection: Connection, run_id: str, report: Report | None = None) -> None:
+    """Call this in ingest's transaction, with the run locked and the batch's events stored.
+
+    It is needed after a batch that can have changed the run's start, end, gaps, faults or losses, a loss's
+    `growth` included. It is harmless after any other: it then reads two rows' worth, and takes no lock.
+    Pass `report` if it is at hand, to save reading the run's events. That needs faults, but no `sites`.
+
+    Call it for one run in a transaction, and late: its locks make other runs of the workload wait.
+    Deleting old runs needs no call, since an issue goes with the last run that showed it.
+    """
+    report = report or report_of(connection, run_id)
+    audit = Audit.of(report)
+    if audit is None:
+        return
+    seen = sightings_of(report)
+    stored = connection.execute(
+        AUDITS.add_columns(audits.c.full_at, audits.c.warned).where(audits.c.run_id == run_id)
+    ).first()
+    was = stored and Audit(*stored[: len(Audit._fields)])
+    full_at, warned = _full_at(report), bool(stored and stored.warned)
+    if audit != was or full_at or (stored and stored.full_at):
+        rows.put(connection, audits, [audit._asdict() | {"full_at": full_at, "warned": warned}])
+
+    gains = _store_sightings(connection, audit, seen)
+    if audit != was:
+        gains = dict.fromkeys(seen, 0) | gains
+    turned = audit.conclusive != bool(was and was.conclusive)
+    warning = notices.shortage_ahead(connection, report) if full_at and not warned else None
+    if not (gains or turned or warning):
+        return
+    locks.hold_workload(connection, audit.workload)
+    if changed := detection.revise(connection, audit, gains, turned=turned):
+        locks.hold_issues(connection, changed)
+        notices.announce(connection, rollup.revise(connection, audit, changed, seen))
+    if warning:
+        notices.warn(connection, audit, warning)
+
+
+def _full_at(report: Report) -> datetime | None:
+    soonest = notices.fastest_filling(report)
+    if soonest is None:
+        return None
+    return datetime.now(UTC) + timedelta(seconds=min(soonest[0], _FARTHEST_SECONDS))
+
+
+def _store_sightings(connection: Connection, audit: Audit, seen: dict[str, Sighting]) -> dict[str, int]:
+    """For each that changed, what it adds to its issue's count of runs: 1, 0, or -1 if it is withdrawn."""
+    own = sightings.c.run_id == audit.run_id
+    names = (*SIZES, "digest")
+    query = select(sightings.c.fingerprint, *(sightings.c[name] for name in names)).where(own)
+    old = {row[0]: tuple(row[1:]) for row in connection.execute(query)}
+    new = {key: (*each.size.magnitude(), digest_of(each.description)) for key, each in seen.items()}
+    place = {"run_id": audit.run_id, "workload": audit.workload, "started": audit.started}
+    changed = [key for key in new if new[key] != old.get(key)]
+    values = [{**place, "fingerprint": key, **dict(zip(names, new[key], strict=True))} for key in changed]
+    rows.put(connection, sightings, values)
+    withdrawn = old.keys() - new.keys()
+    rows.remove(connection, sightings, withdrawn, own)
+    return {key: int(key not in old) for key in changed} | dict.fromkeys(withdrawn, -1)

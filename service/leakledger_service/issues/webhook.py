@@ -1,0 +1,116 @@
+"""Delivers the outbox, signed in the way of Standard Webhooks."""
+
+import asyncio
+import base64
+import hmac
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cache
+from ssl import SSLContext
+
+import httpx
+
+from leakledger_core.terms import MAX_NAME, storable
+from leakledger_service.database import Database
+from leakledger_service.errors import DatabaseUnavailable
+from leakledger_service.issues import outbox, settings
+from leakledger_service.issues.outbox import Attempt
+from leakledger_service.issues.settings import SignedWebhook
+
+POLL_SECONDS = 1.0
+# For a whole attempt. It has to stay well within the outbox's lease.
+ANSWER_SECONDS = 10.0
+_PRUNE_SECONDS = 3600.0
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def running(database: Database) -> Iterator[None]:
+    """Deliver from a thread of its own: `with running(database):`. Leaving waits for one attempt at most."""
+    stop = threading.Event()
+    thread = threading.Thread(target=_work, args=(database, stop), name="webhook", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _work(database: Database, stop: threading.Event) -> None:
+    pruned = time.monotonic() - _PRUNE_SECONDS + 60
+    while not stop.wait(POLL_SECONDS):
+        try:
+            while not stop.is_set() and deliver_one(database):
+                pass
+            if time.monotonic() - pruned > _PRUNE_SECONDS:
+                with database.writing() as connection:
+                    outbox.prune(connection, _now())
+                pruned = time.monotonic()
+        except DatabaseUnavailable:
+            pass  # Requests report it, and the notices keep.
+        except Exception:
+            _log.exception("the webhook's notices could not be delivered; they will be tried again")
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def deliver_one(database: Database, clock: Callable[[], datetime] = _now) -> bool:
+    """Make one attempt, with no transaction open meanwhile. False if nothing is due."""
+    with database.reading() as connection:
+        webhook = settings.current(connection) if outbox.has_due(connection, clock()) else None
+    if webhook is None:
+        return False
+    with database.writing() as connection:
+        attempt = outbox.claim(connection, clock())
+    if attempt is None:
+        return False
+    error = asyncio.run(_post(webhook, attempt))
+    if error:
+        _log.warning("attempt %d to post notice %s failed: %s", attempt.number, attempt.id, error)
+    with database.writing() as connection:
+        outbox.settle(connection, attempt, error, clock())
+    return True
+
+
+async def _post(webhook: SignedWebhook, attempt: Attempt) -> str | None:
+    """What went wrong, without the URL, which can hold a secret. Async, for a deadline on the whole."""
+    body, sent = attempt.body.encode(), str(int(time.time()))
+    key = base64.b64decode(webhook.secret.removeprefix(settings.SECRET_PREFIX))
+    signature = hmac.digest(key, f"{attempt.id}.{sent}.".encode() + body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "leakledger",
+        "Webhook-Id": attempt.id,
+        "Webhook-Timestamp": sent,
+        "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    try:
+        proxied = not settings.is_loopback(httpx.URL(webhook.url).host)
+        async with (
+            asyncio.timeout(ANSWER_SECONDS),
+            httpx.AsyncClient(
+                verify=_tls(), trust_env=proxied, follow_redirects=False, timeout=None
+            ) as client,
+            client.stream("POST", webhook.url, content=body, headers=headers) as response,
+        ):
+            status = response.status_code
+    except TimeoutError:
+        return f"The receiver did not answer in {ANSWER_SECONDS:g} s."
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
+        return storable(f"The receiver could not be reached ({type(error).__name__}: {error}).", MAX_NAME)
+    if httpx.codes.is_redirect(status):
+        return f"The receiver answered {status}. Redirects are not followed; set the URL that it names."
+    return None if httpx.codes.is_success(status) else f"The receiver answered {status}."
+
+
+@cache
+def _tls() -> SSLContext:
+    return httpx.create_ssl_context()
