@@ -8,7 +8,22 @@ def main() -> None:
     _put_pythonpath_last()
     from leakledger import commands
 
+    _recover_killed_runs()
     commands.main()
+
+
+def _recover_killed_runs() -> None:
+    """`run` does this once its command is under way, and the daemon only for the jobs that it follows."""
+    if sys.argv[1:2] in (["run"], ["agent"]):
+        return
+    from leakledger.run import manifest
+
+    if folders := manifest.abandoned():
+        from leakledger.run import recovery
+        from leakledger.run.supervisor import say
+
+        for line in recovery.catch_up(folders):
+            say(line)
 
 
 def _put_pythonpath_last() -> None:

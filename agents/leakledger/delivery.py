@@ -1,53 +1,89 @@
-"""Delivers the spool to the service that the environment names."""
+"""Delivers the user's spool to the service that the environment names, or else to the node's daemon."""
 
 import math
 import os
+import signal
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import closing
+from typing import Protocol
 
 from leakledger import spool
+from leakledger.daemon import client
 from leakledger.drain import Drain, Outcome, Unavailable, one_line
+from leakledger_core.events import Batch
 
-__all__ = ["Outcome", "deliver", "named_server"]
+__all__ = ["Outcome", "deliver", "has_receiver", "named_server", "through_daemon"]
+
+
+class _Receiver(Protocol):
+    def send(self, body: bytes) -> None: ...
+
+    def overdue(self) -> str: ...
+
+    def close(self) -> None: ...
 
 
 def named_server() -> str | None:
     return os.environ.get("LEAKLEDGER_SERVER", "").strip() or None
 
 
-def deliver(deadline_seconds: float | None = None) -> Outcome:
+def through_daemon() -> bool:
+    return not named_server() and client.expected()
+
+
+def has_receiver() -> bool:
+    return bool(named_server()) or client.expected()
+
+
+def deliver(
+    deadline_seconds: float | None = None,
+    *,
+    first: str | None = None,
+    unspooled: Sequence[Batch] | None = None,
+) -> Outcome:
     """Post the spool, returning by the deadline whatever the network does. It never raises.
 
-    With no LEAKLEDGER_SERVER nothing is posted: anyone could have bound a default port.
+    With no LEAKLEDGER_SERVER and no daemon nothing is posted: anyone could have bound a default port.
+    `Drain` explains `first` and `unspooled`.
     """
     deadline = math.inf if deadline_seconds is None else time.monotonic() + deadline_seconds
     waiting = 0
     try:
-        waiting = len(spool.waiting())
-        server = named_server()
-        return _post(server, deadline) if server and waiting else Outcome(waiting=waiting)
+        waiting = len(spool.waiting() if unspooled is None else unspooled)
+        if not waiting or not has_receiver():
+            return Outcome(waiting=waiting)
+        return _post(deadline, first, unspooled)
     except Unavailable as error:
-        return Outcome(waiting=waiting, problem=one_line(str(error)))
+        return Outcome(waiting=waiting, problem=one_line(str(error)), stopped=True)
     except Exception as error:
-        return Outcome(waiting=waiting, problem=one_line(f"cannot deliver the spool: {error}"))
+        return Outcome(waiting=waiting, problem=one_line(f"cannot deliver the spool: {error}"), stopped=True)
 
 
-def _post(server: str, deadline: float) -> Outcome:
-    from leakledger.posting import Poster
+def _receiver(deadline: float) -> _Receiver:
+    if server := named_server():
+        from leakledger.posting import Poster
 
+        return Poster(server, os.environ.get("LEAKLEDGER_TOKEN", "").strip(), deadline)
+    return client.Client(deadline)
+
+
+def _post(deadline: float, first: str | None, unspooled: Sequence[Batch] | None) -> Outcome:
     # Made in this thread: one still loading certificates while the process exits can crash OpenSSL.
-    poster = Poster(server, os.environ.get("LEAKLEDGER_TOKEN", "").strip(), deadline)
-    drain = Drain(poster.send)
+    receiver = _receiver(deadline)
+    drain = Drain(receiver.send, first=first)
 
     def work() -> None:
-        with closing(poster):
-            drain.run()
+        # Left behind in `run`'s supervisor, this thread must not take the signals that it waits for.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        with closing(receiver):
+            drain.run(unspooled)
 
     # Socket timeouts bound neither a name lookup nor an answer that trickles in. A daemon thread can be left.
     worker = threading.Thread(target=work, name="delivery", daemon=True)
     worker.start()
     worker.join(None if deadline == math.inf else deadline - time.monotonic())
     if worker.is_alive():
-        drain.stop(poster.overdue())
+        drain.stop(receiver.overdue())
     return drain.outcome()

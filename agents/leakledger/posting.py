@@ -1,8 +1,11 @@
 """Posts batches to a service over HTTP, and tells a bad batch from a bad moment."""
 
 import ipaddress
+import os
 import re
+import ssl
 import time
+from dataclasses import dataclass
 
 import httpx
 
@@ -15,11 +18,40 @@ _BAD_CONTENT = (400, 413, 422)
 _QUOTED_CHARACTERS = 300
 
 
+@dataclass(frozen=True)
+class Trust:
+    """What a token may travel over."""
+
+    ca_file: str | None = None
+    allow_http: bool = False
+
+    @classmethod
+    def from_environment(cls) -> "Trust":
+        allowed = os.environ.get("LEAKLEDGER_ALLOW_HTTP", "").strip().lower() in ("1", "true", "yes", "on")
+        return cls(os.environ.get("LEAKLEDGER_CA_FILE") or None, allowed)
+
+    def verifier(self, url: httpx.URL) -> ssl.SSLContext | bool:
+        if url.scheme == "http" and not (self.allow_http or is_loopback(url.host)):
+            raise Unavailable(
+                f"{url} would get the token in clear text, so nothing is sent; "
+                "use https://, or set LEAKLEDGER_ALLOW_HTTP=1 on a network that you trust"
+            )
+        try:
+            return ssl.create_default_context(cafile=self.ca_file) if self.ca_file else True
+        except OSError as error:
+            raise Unavailable(
+                f"cannot read certificates from {self.ca_file!r}: {error.strerror}; check LEAKLEDGER_CA_FILE"
+            ) from None
+
+
 class Poster:
     """`deadline` is a reading of `time.monotonic`, after which no request is begun."""
 
-    def __init__(self, server: str, token: str, deadline: float) -> None:
+    later = "run `leakledger flush` later"
+
+    def __init__(self, server: str, token: str, deadline: float, trust: Trust | None = None) -> None:
         url = _parse(server)
+        verify = (trust or Trust.from_environment()).verifier(url)
         if not re.fullmatch(r"[!-~]+", token):
             raise Unavailable(f"LEAKLEDGER_TOKEN is unset or malformed; set it to a token of {url}")
         self._url = url
@@ -28,11 +60,12 @@ class Poster:
             base_url=url,
             headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             # An explicit transport ignores HTTP_PROXY, whose loopback is another machine's.
-            transport=httpx.HTTPTransport() if is_loopback(url.host) else None,
+            transport=httpx.HTTPTransport(verify=verify) if is_loopback(url.host) else None,
+            verify=verify,
         )
 
-    def send(self, body: bytes) -> None:
-        response = self._post(body)
+    def send(self, body: bytes, route: str = "events") -> None:
+        response = self._post(body, route)
         status = response.status_code
         # A web page comes from a proxy or a sign-in portal, and is no verdict on anything but size.
         from_service = status == 413 or "html" not in response.headers.get("content-type", "")
@@ -43,26 +76,28 @@ class Poster:
         if status in (401, 403):
             raise Unavailable(f"{self._url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
         if response.is_server_error or status in (408, 429):
-            raise Unavailable(f"{self._url} answered {status}; run `leakledger flush` later")
+            raise Unavailable(f"{self._url} answered {status}; {self.later}")
         raise Unavailable(f"{self._url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
 
     def close(self) -> None:
         self._client.close()
 
     def overdue(self) -> str:
-        return f"{self._url} did not take everything in time; run `leakledger flush` later"
+        return f"{self._url} did not take everything in time; {self.later}"
 
-    def _post(self, body: bytes) -> httpx.Response:
+    def _post(self, body: bytes, route: str) -> httpx.Response:
         left = self._deadline - time.monotonic()
         if left <= 0:
             raise Unavailable(self.overdue())
         timeout = httpx.Timeout(min(left, _ANSWER_SECONDS), connect=min(left, _CONNECT_SECONDS))
         try:
-            return self._client.post("api/v1/events", content=body, timeout=timeout)
+            return self._client.post(f"api/v1/{route}", content=body, timeout=timeout)
         except httpx.TimeoutException:
             raise Unavailable(self.overdue()) from None
         except httpx.HTTPError as error:
-            raise Unavailable(f"cannot reach {self._url} ({error}); run `leakledger flush` later") from None
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            step = "name its certificate authority in LEAKLEDGER_CA_FILE" if untrusted else self.later
+            raise Unavailable(f"cannot reach {self._url} ({error}); {step}") from None
 
 
 def is_loopback(host: str) -> bool:
@@ -73,7 +108,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _parse(server: str) -> httpx.URL:
-    malformed = Unavailable("LEAKLEDGER_SERVER is not a URL; set it to one such as http://host:8420")
+    malformed = Unavailable("LEAKLEDGER_SERVER is not a URL; set it to one such as https://host:8420")
     try:
         url = httpx.URL(server)
     except (httpx.InvalidURL, UnicodeError):

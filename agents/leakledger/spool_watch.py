@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from leakledger.delivery import named_server
+from leakledger.delivery import named_server, through_daemon
 from leakledger.drain import Drain
 from leakledger.posting import is_loopback
 
@@ -47,10 +47,10 @@ class SpoolWatch:
 
 
 def meant_for_another(host: str, port: int) -> bool:
-    """Whether LEAKLEDGER_SERVER sends this user's runs to a service other than the one at this address."""
+    """Whether this user's runs go to the node's daemon, or to a service that is not at this address."""
     server = named_server()
     if server is None:
-        return False
+        return through_daemon()
     try:
         url = urlsplit(server)
         name, named_port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)

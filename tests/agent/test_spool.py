@@ -82,7 +82,7 @@ def test_only_old_half_written_files_are_swept(home):
     fresh.touch()
     for path in (old, *spool.waiting()):
         os.utime(path, (0, 0))
-    spool.sweep()
+    spool.USERS.sweep()
     assert (old.exists(), fresh.exists(), len(spool.waiting())) == (False, True, 1)
 
 

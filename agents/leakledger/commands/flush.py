@@ -15,7 +15,7 @@ def flush() -> None:
 
     outcome = delivery.deliver()
     # With no server named, a `serve` of this user may be emptying the spool. Wait for as long as it shrinks.
-    while outcome.waiting and not delivery.named_server():
+    while outcome.waiting and not delivery.has_receiver():
         time.sleep(_LOCAL_SERVICE_SECONDS)
         before, outcome = outcome, delivery.deliver()
         if outcome.waiting >= before.waiting:

@@ -4,21 +4,17 @@ import os
 import resource
 import select
 import shutil
-import socket
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from leakledger import output, site_rules, terminal
 from leakledger.errors import UserError
 from leakledger.ledger.file import DamagedLedger
-from leakledger.masking import mask
-from leakledger.run import coverage, faults, launch
+from leakledger.run import baseline, coverage, faults, launch, manifest, recovery
 from leakledger.run.outbox import Outbox
 from leakledger.run.process import Process
 from leakledger.run.processes import Processes, Scans
@@ -26,16 +22,17 @@ from leakledger.run.sites import Sites
 from leakledger.run.supervisor import WAIT_STATUS, Audit, say
 from leakledger.scan.judge import Judgement
 from leakledger.versions import versions
-from leakledger_core.events import Event, Gap, RunEnd, RunStart
+from leakledger_core.events import Event, Gap, RunEnd
 from leakledger_core.gate import gate
 from leakledger_core.report import Report
 from leakledger_core.state import NOT_ENDED, RunState
-from leakledger_core.terms import MAX_NAME, storable
+from leakledger_core.terms import storable
 
 _POLL_SECONDS = 0.25
 _MOST_FAILURES = 5
 _LONGEST_BETWEEN_WATCHES = 10.0
 _SECONDS_FOR_STRAGGLERS = 1.0
+_SECONDS_FOR_RECOVERY = 2.0
 _SECONDS_BETWEEN_NEWS = 5.0  # new growth or a fault is posted this soon, whenever the next checkpoint is due
 
 
@@ -45,9 +42,22 @@ def main(audit: Audit) -> int:
     # Each process and each of their libraries is an open file.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     auditor = _Auditor(audit)
-    report = auditor.conclude(auditor.follow())
-    problem = auditor.outbox.finish()
-    status = gate(report, plan.fail_on, vendors=plan.fail_on_vendors) if plan.fail_on else 0
+    problems: list[str] = []
+    recovering = threading.Thread(target=_recover_others, args=[problems], daemon=True)
+    recovering.start()
+    wait_status = auditor.follow()
+    report = auditor.conclude(wait_status)
+    manifest.withdraw(audit.folder)
+    if wait_status is None:
+        shutil.rmtree(audit.folder, ignore_errors=True)
+    recovering.join(_SECONDS_FOR_RECOVERY)
+    problems += auditor.outbox.finish()
+    status = 0
+    if plan.baseline:
+        status, lines = baseline.judge(report, plan.baseline, vendors=plan.fail_on_vendors)
+        problems += lines
+    elif plan.fail_on in ("definite", "possible"):
+        status = gate(report, plan.fail_on, vendors=plan.fail_on_vendors)
     try:
         if plan.json:
             output.write_json(report, plan.json)
@@ -57,9 +67,14 @@ def main(audit: Audit) -> int:
         if sys.stderr:
             terminal.show(report, sys.stderr)
             sys.stderr.flush()
-    if problem:
+    for problem in problems:
         say(problem)
     return status
+
+
+def _recover_others(lines: list[str]) -> None:
+    """Here, and not before the command starts, so that it costs the job nothing."""
+    lines += recovery.catch_up(manifest.abandoned())
 
 
 class _Auditor:
@@ -73,15 +88,8 @@ class _Auditor:
         self._processes = Processes(audit, self._sites, self._answer_user, self._post, self._step)
         self._watch = coverage.Watch(os.getppid())
         self._recording = threading.Lock()
-        self.outbox = Outbox(uuid.uuid4().hex, audit.plan.upload)
-        start = RunStart(
-            time=datetime.fromtimestamp(audit.started, UTC),
-            source="run",
-            command=mask(audit.plan.command),
-            host=storable(socket.gethostname(), MAX_NAME),
-            labels=audit.plan.labels,
-        )
-        self.outbox.add([start])
+        self.outbox = Outbox(audit.manifest.run, audit.plan.upload, audit.folder)
+        self.outbox.add([recovery.start_of(audit.manifest)])
         threading.Thread(target=self._processes.serve, daemon=True).start()
         with suppress(UserError):
             self._add_gaps(coverage.program_gaps(launch.find_program(audit.plan.command[0])))
@@ -110,6 +118,7 @@ class _Auditor:
             if news:
                 next_checkpoint = min(next_checkpoint, max(now, last_checkpoint + _SECONDS_BETWEEN_NEWS))
             if now >= next_checkpoint:
+                manifest.note_alive(self._audit.folder)
                 for process in running:
                     self._record(process, ended=False)
                 self._send()
@@ -139,10 +148,11 @@ class _Auditor:
                         time=ended,
                         processes=processes,
                         versions=versions(self._processes.libraries),
-                        **_ending(status),
+                        **recovery.ending(status),
                     )
                 ]
             )
+            self.outbox.save()
             return self.outbox.state.report()
 
     def _last_events(self, status: int | None) -> list[Event]:
@@ -164,7 +174,6 @@ class _Auditor:
             events += memcheck.events(self._audit.folder, self._rules, self._suppressions)
         if status is None:
             events.append(Gap(message="leakledger was killed before the command had ended."))
-            shutil.rmtree(self._audit.folder, ignore_errors=True)
         return events
 
     def _close_ended(self) -> list[Process]:
@@ -173,19 +182,25 @@ class _Auditor:
             for pid, fault in faults.crashes(self._rules, self._sites, self._audit.folder):
                 self._crashed.add(pid)
                 self._post([fault])
-        running = []
+                self._save()
+        running, ended = [], []
         for process in self._processes.current():
             if process.has_ended() and process.busy.acquire(blocking=False):
                 self._record_steps(process)
                 self._record_faults(process, ended=True)
                 self._record(process, ended=True)
-                self._processes.close(process)
-                process.busy.release()
+                ended.append(process)
             else:
                 running.append(process)
                 self._record_steps(process)
                 with self._step(), suppress(DamagedLedger):
                     process.catalogue.open_modules()
+        # A ledger goes only once what it said is on disk, so that a kill loses neither.
+        if ended:
+            self._save()
+        for process in ended:
+            self._processes.close(process)
+            process.busy.release()
         return running
 
     def _record(self, process: Process, *, ended: bool, fresh: Judgement | None = None) -> list[Event]:
@@ -244,14 +259,10 @@ class _Auditor:
         with self._recording:
             self.outbox.add(Gap(message=gap) for gap in gaps if gap not in self.outbox.state.gaps)
 
+    def _save(self) -> None:
+        with self._recording:
+            self.outbox.save()
+
     def _send(self) -> None:
         with self._recording:
             self.outbox.send()
-
-
-def _ending(status: int | None) -> dict[str, Any]:
-    if status is None:
-        return {}
-    return (
-        {"signal": os.WTERMSIG(status)} if os.WIFSIGNALED(status) else {"exit_code": os.WEXITSTATUS(status)}
-    )

@@ -79,12 +79,13 @@ def revision(record: np.void) -> int:
     return int(record["count"]) + int(record["followers"]["count"].sum())
 
 
-def crashes(rules: Rules, sites: Sites, folder: Path) -> Iterator[tuple[int, Fault]]:
-    """Each new crash with its process id. Its file is removed."""
+def crashes(rules: Rules, sites: Sites, folder: Path, *, remove: bool = True) -> Iterator[tuple[int, Fault]]:
+    """Each new crash with its process id. Its file is removed, unless a recovery may need it again."""
     for path in folder.glob("*.crash"):
         with suppress(OSError, ValueError):
             data = path.read_bytes()
-            path.unlink()
+            if remove:
+                path.unlink()
             (record,) = np.frombuffer(data, CRASH)
             yield (
                 int(record["pid"]),

@@ -13,12 +13,12 @@ from pathlib import Path
 from leakledger import libraries
 from leakledger.errors import UserError
 from leakledger.home import private_folder
+from leakledger.run.manifest import FOLDER_PREFIX, SHARED_MEMORY
 from leakledger.run.plan import Plan
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126
 LONGEST_FOLDER = 95  # the library's FOLDER_BYTES, which a socket's address limits
 
-_SHARED_MEMORY = "/dev/shm"
 _ROOM_TO_SPARE = 256 << 20  # a container's small /dev/shm is left to the workload
 _GRACE_SECONDS = 10  # beyond the scan's budget, before the workload stops waiting
 _PASS_SIGNALS_ON = (b"sh", b"bash", b"dash", b"zsh", b"ksh", b"systemd")
@@ -27,10 +27,10 @@ _LIST_SEPARATORS = re.compile(rb"[ :]")
 
 def make_folder() -> Path:
     """The run's private folder for ledgers and its socket."""
-    roomy = os.access(_SHARED_MEMORY, os.W_OK) and shutil.disk_usage(_SHARED_MEMORY).free > _ROOM_TO_SPARE
+    roomy = os.access(SHARED_MEMORY, os.W_OK) and shutil.disk_usage(SHARED_MEMORY).free > _ROOM_TO_SPARE
     short = len(os.fsencode(tempfile.gettempdir())) < LONGEST_FOLDER - 24
     return Path(
-        tempfile.mkdtemp(prefix="leakledger-", dir=_SHARED_MEMORY if roomy else None if short else "/tmp")
+        tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=SHARED_MEMORY if roomy else None if short else "/tmp")
     )
 
 

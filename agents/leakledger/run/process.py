@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -25,6 +26,11 @@ from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
 from leakledger.scan.native import Bytes
 from leakledger_core.events import Checkpoint, Event, Fault, Gap, MemorySplit, Site
 from leakledger_core.terms import storable
+
+STANDING_SUFFIX = ".standing"
+
+_STANDING = np.dtype([("born", "u8"), ("outcome", "u1")])
+_AFTER_ANY_AUDITORS_CHECKPOINT = 10**12
 
 
 class Process:
@@ -68,7 +74,24 @@ class Process:
         if not self.ledger.in_use():
             self._doubts |= {"it ended during the scan"}
         self._standing = _updated(self._standing, lasting, self.ledger.snapshot())
+        self._save_standing()
         return judgement
+
+    def resume(self) -> None:
+        """Takes over from an auditor that was killed, with what its scans had decided."""
+        self._checkpoints = _AFTER_ANY_AUDITORS_CHECKPOINT
+        self._last_alive = self._last_alive or int(self.ledger.sites()["history"]["last"]["time"].max())
+        with suppress(OSError, ValueError):
+            saved = np.frombuffer(self.ledger.path.with_suffix(STANDING_SUFFIX).read_bytes(), _STANDING)
+            self._standing = Judgement(saved["born"], saved["outcome"])
+
+    def _save_standing(self) -> None:
+        saved = np.empty(len(self._standing.born), _STANDING)
+        saved["born"], saved["outcome"] = self._standing.born, self._standing.outcomes
+        with suppress(OSError):
+            staged = self.ledger.path.with_suffix(".part")
+            staged.write_bytes(saved.tobytes())
+            staged.replace(self.ledger.path.with_suffix(STANDING_SUFFIX))
 
     def watch(self, open_memory: Opener, audited: Collection[int], *, waiting: bool) -> bool:
         """Call with `busy` held. `waiting`: it waits for a scan. True if a site has begun to grow."""

@@ -17,7 +17,7 @@ from leakledger.ledger.file import SUFFIX, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, Occasion
 from leakledger.run import coverage
 from leakledger.run.held import Hold, memory_of
-from leakledger.run.process import Process
+from leakledger.run.process import STANDING_SUFFIX, Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
 from leakledger.scan.judge import Judgement, Question
@@ -68,6 +68,7 @@ class Processes:
         with self._lock:
             process.closed = True
             process.ledger.remove()
+            process.ledger.path.with_suffix(STANDING_SUFFIX).unlink(missing_ok=True)
             del self._by_name[process.ledger.path.name]
 
     def serve(self) -> None:

@@ -17,9 +17,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from leakledger.run import launch, signals
+from leakledger.daemon import ownership, procfs
+from leakledger.home import home
+from leakledger.run import launch, manifest, signals
 from leakledger.run.held import HOLD_REQUEST
 from leakledger.run.holds import Holds
+from leakledger.run.manifest import Manifest
 from leakledger.run.plan import INCOMPLETE_STATUS, SOCKET, Plan
 
 WAIT_STATUS = struct.Struct("i")
@@ -37,7 +40,7 @@ class Audit(NamedTuple):
     folder: Path
     listener: socket.socket
     supervisor: socket.socket  # takes requests to hold a process, and brings the workload's wait status
-    started: float
+    manifest: Manifest
 
 
 def run(plan: Plan) -> NoReturn:
@@ -53,7 +56,8 @@ def run(plan: Plan) -> NoReturn:
     try:
         try:
             folder = launch.make_folder()
-            audit = Audit(plan, folder, _listen(folder), theirs, time.time())
+            audit = Audit(plan, folder, _listen(folder), theirs, _describe(plan))
+            manifest.write(folder, audit.manifest)
             if not launch.is_32_bit(program):
                 environment = launch.audited_environment(plan, folder)
         except OSError as error:
@@ -64,11 +68,16 @@ def run(plan: Plan) -> NoReturn:
 
             command = [*memcheck.command(audit.folder), *command]
         workload = launch.spawn(command, environment, mask, ignore_children)
+        if audit:
+            manifest.note_workload(audit.folder, workload)
         auditor = _start_auditor(audit, witness[1], ours) if audit else None
         theirs.close()
         os.close(witness[1])
         _leave_streams_to_workload()
         status, verdict = _Supervisor(workload, auditor, ours, signal_file, witness[0]).wait()
+        if audit and plan.upload and manifest.read(audit.folder):
+            folder = None
+            _start_recovery(audit, status)
     finally:
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
@@ -81,6 +90,44 @@ def say(message: str) -> None:
     with suppress(OSError):
         if sys.stderr:
             print(f"leakledger: {message}", file=sys.stderr, flush=True)
+
+
+def _describe(plan: Plan) -> Manifest:
+    return Manifest(
+        run=ownership.new_run_id(),
+        started=time.time(),
+        command=plan.command,
+        labels=plan.labels,
+        upload=plan.upload,
+        suppressions=[str(path.absolute()) for path in plan.suppression_files],
+        home=str(home()),
+        rules=os.environ.get("LEAKLEDGER_RULES", ""),
+        host=os.uname().nodename,
+        boot=procfs.boot(),
+    )
+
+
+def _start_recovery(audit: Audit, status: int) -> None:
+    """The auditor ended without recording the run's end. The job's exit does not wait for this."""
+    try:
+        if os.fork():
+            return
+    except OSError:
+        return  # The user's next command will do it.
+    try:
+        os.close(2)
+        os.open(os.devnull, os.O_WRONLY)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        signal.alarm(int(_REPORT_PATIENCE))
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        from leakledger import delivery, spool
+        from leakledger.run import recovery
+
+        recovery.finish(audit.folder, audit.manifest, spool.Writer.write, status)
+        delivery.deliver(first=audit.manifest.run)
+    finally:
+        os._exit(0)
 
 
 def _listen(folder: Path) -> socket.socket:

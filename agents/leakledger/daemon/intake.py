@@ -1,0 +1,67 @@
+"""Takes a user's batch into the node's spool."""
+
+import threading
+
+from leakledger import spool, spool_cap
+from leakledger.daemon import ownership
+from leakledger.daemon.problems import Problems
+from leakledger.drain import Unavailable
+from leakledger.labels import user_name
+from leakledger_core.events import Batch, Event, RunStart
+from leakledger_core.heartbeat import Backlog
+from leakledger_core.terms import MAX_LABELS, readable
+
+
+class Intake:
+    def __init__(self, cap: int, problems: Problems, stored: threading.Event) -> None:
+        self._cap = cap
+        self._problems = problems
+        self._stored = stored
+        self._size = 0  # It may overstate, since shipping does not lower it.
+        self._measured = -1  # the size after the last thinning
+        self._lock = threading.Lock()
+        self.tidy()
+
+    def take(self, uid: int, body: bytes) -> None:
+        """Returns once the batch is on disk. Until then the user's own spool keeps it."""
+        batch = Batch.model_validate_json(body)
+        events = tuple(_signed(event, uid) for event in batch.events)
+        batch = batch.model_copy(update={"run": ownership.own_id(batch.run, uid), "events": events})
+        with self._lock:
+            if self._size >= self._cap:
+                self._size = sum(spool.NODES.sizes().values())
+            problem = None
+            if self._size >= self._cap:
+                problem = f"{spool.NODES.folder} has reached its cap of {readable(self._cap)}"
+            else:
+                try:
+                    self._size += spool.NODES.store([batch])
+                except OSError as error:
+                    problem = f"cannot write to {spool.NODES.folder}: {error.strerror}"
+        self._problems.set("spool", problem and f"{problem}, so new batches wait in their users' spools")
+        self._stored.set()
+        if problem:
+            raise Unavailable(problem)
+
+    def tidy(self) -> None:
+        """Thins the spool if it has changed and is near its cap."""
+        before = self._size
+        if before != self._measured:
+            size = spool_cap.thin(spool.NODES, self._cap)
+            with self._lock:
+                self._measured = size
+                self._size = size + max(self._size - before, 0)
+
+    def backlog(self) -> Backlog:
+        sizes, aside = spool.NODES.sizes(), spool.NODES.already_set_aside()
+        return Backlog(
+            batches=len(sizes), bytes=sum(sizes.values()), cap_bytes=self._cap, set_aside=len(aside)
+        )
+
+
+def _signed(event: Event, uid: int) -> Event:
+    """The `user` label is the kernel's word, whatever the run says."""
+    if not isinstance(event, RunStart):
+        return event
+    others = [(name, value) for name, value in event.labels.items() if name != "user"]
+    return event.model_copy(update={"labels": dict(others[: MAX_LABELS - 1]) | {"user": user_name(uid)}})

@@ -1,0 +1,150 @@
+"""The audited jobs on this node: which processes are theirs, and whether they have ended."""
+
+import os
+import threading
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from leakledger.daemon import ownership, procfs
+from leakledger.daemon.procfs import Entry
+from leakledger.daemon.wire import Notice, Peer
+from leakledger.drain import Unavailable
+
+MAX_JOBS_PER_USER = 1024
+
+
+class Job(BaseModel):
+    run: str
+    folder: str
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    boot: str
+    leaders: dict[int, int]  # `run` and its command, each with its start
+    members: dict[int, int]  # every process that descends from them
+    recoverable: bool  # False once its ledgers need nothing more from us
+    ended: datetime | None = None
+
+
+class Jobs:
+    """Each job is also a file in `folder`, so that a daemon that restarts knows it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._boot = procfs.boot()
+        self._jobs: dict[str, Job] = {}
+        self._lock = threading.Lock()
+        for file in folder.glob("*.json"):
+            with suppress(OSError, ValidationError):
+                job = Job.model_validate_json(file.read_bytes())
+                if job.boot != self._boot:
+                    job.leaders, job.members = {}, {}
+                self._jobs[job.run] = job
+
+    def notice(self, peer: Peer, notice: Notice) -> None:
+        """The kernel says which process speaks, so a user can claim none of another's."""
+        run = ownership.own_id(notice.run, peer.uid)
+        if run in self._jobs and not notice.ended:
+            return
+        table = procfs.everything()
+        with self._lock:
+            job = self._jobs.get(run) or self._begin(run, peer, notice.folder, table)
+            if job:
+                self._jobs[run] = job
+                _adopt(job, table, _children(table))
+                if notice.ended:
+                    job.ended, job.recoverable = job.ended or datetime.now(UTC), False
+                self._save(job)
+
+    def look(self) -> None:
+        """Finds new descendants and jobs that were killed, and forgets those that have left nothing."""
+        with self._lock:
+            table = procfs.everything() if self._jobs else {}
+            children = _children(table)
+            for job in list(self._jobs.values()):
+                before = job.members, job.ended
+                _adopt(job, table, children)
+                if not job.ended and not job.leaders.items() & job.members.items():
+                    job.ended = datetime.now(UTC)
+                if job.ended and not job.members and not job.recoverable:
+                    del self._jobs[job.run]
+                    with suppress(OSError):
+                        (self._folder / f"{job.run}.json").unlink()
+                elif before != (job.members, job.ended):
+                    self._save(job)
+
+    def of(self, process: Entry) -> Job | None:
+        """Of nested runs, the innermost."""
+        with self._lock:
+            found = [job for job in self._jobs.values() if job.members.get(process.pid) == process.started]
+        return max(found, key=lambda job: min(job.leaders.values(), default=0), default=None)
+
+    def killed(self) -> list[Job]:
+        """Those that ended without a word from their auditor."""
+        with self._lock:
+            return [job for job in self._jobs.values() if job.ended and job.recoverable]
+
+    def settle(self, job: Job) -> None:
+        with self._lock:
+            job.recoverable = False
+            self._save(job)
+
+    def _begin(self, run: str, peer: Peer, folder: str, table: dict[int, Entry]) -> Job | None:
+        auditor = table.get(peer.pid)
+        supervisor = table.get(auditor.parent) if auditor else None
+        if (
+            not auditor
+            or not supervisor
+            or {procfs.owner(peer.pid), procfs.owner(supervisor.pid)} != {peer.uid}
+        ):
+            return None
+        if sum(job.uid == peer.uid for job in self._jobs.values()) >= MAX_JOBS_PER_USER:
+            raise Unavailable(f"it follows at most {MAX_JOBS_PER_USER} jobs of one user")
+        # The command is started just before the auditor. Later children are orphans that `run` adopted.
+        earlier = [e for e in table.values() if e.parent == supervisor.pid and e.started <= auditor.started]
+        command = sorted((e for e in earlier if e != auditor), key=lambda e: (e.started, e.pid))[:1]
+        leaders = {each.pid: each.started for each in (supervisor, *command)}
+        # A container's root has fewer rights than a process that we would start as root.
+        lesser_root = peer.uid == 0 and bool(
+            procfs.capabilities(os.getpid()) & ~procfs.capabilities(peer.pid)
+        )
+        return Job(
+            run=run,
+            folder=folder,
+            uid=peer.uid,
+            gid=peer.gid,
+            groups=procfs.groups(peer.pid),
+            boot=self._boot,
+            leaders=leaders,
+            members=leaders,
+            recoverable=os.geteuid() in (0, peer.uid) and not lesser_root,
+        )
+
+    def _save(self, job: Job) -> None:
+        """On a full disk the job is still followed, until the daemon restarts."""
+        with suppress(OSError):
+            staged = self._folder / "staged"
+            staged.write_text(job.model_dump_json())
+            staged.replace(self._folder / f"{job.run}.json")
+
+
+def _children(table: dict[int, Entry]) -> dict[int, list[int]]:
+    children = defaultdict(list)
+    for process in table.values():
+        children[process.parent].append(process.pid)
+    return children
+
+
+def _adopt(job: Job, table: dict[int, Entry], children: dict[int, list[int]]) -> None:
+    """Members that have ended are dropped, and the descendants of the rest are added."""
+    found = [pid for pid, started in job.members.items() if pid in table and table[pid].started == started]
+    members: dict[int, int] = {}
+    while found:
+        if (pid := found.pop()) not in members:
+            members[pid] = table[pid].started
+            found += children.get(pid, [])
+    job.members = members

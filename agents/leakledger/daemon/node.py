@@ -1,0 +1,124 @@
+"""Puts the daemon together, and runs it until SIGINT or SIGTERM."""
+
+import logging
+import math
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakledger import batching, spool, spool_cap
+from leakledger.daemon import wire
+from leakledger.daemon.intake import Intake
+from leakledger.daemon.jobs import Jobs
+from leakledger.daemon.listener import listening
+from leakledger.daemon.problems import Problems, log
+from leakledger.daemon.pulse import Pulse
+from leakledger.daemon.rescue import Rescue
+from leakledger.daemon.shipper import Shipper
+from leakledger.daemon.wire import Notice, Request
+from leakledger.drain import Refused, Unavailable, one_line
+from leakledger.errors import UserError
+from leakledger.home import home, private_folder
+from leakledger.posting import Poster, Trust
+from leakledger_core.terms import MAX_NAME, storable
+
+_LOOK_SECONDS = 2.0
+_TIDY_SECONDS = 10.0
+_AFTER_A_BUG_SECONDS = 5.0
+_STOPPING = {signal.SIGINT, signal.SIGTERM}
+
+
+@dataclass(frozen=True)
+class Settings:
+    server: str | None
+    token_file: Path | None
+    trust: Trust
+    socket: Path
+    host: str | None
+    heartbeat_seconds: float
+    sysfs: Path
+
+
+class _NodePoster(Poster):
+    later = "it will be tried again"
+
+
+def serve(settings: Settings) -> None:
+    logging.basicConfig(format="leakledger: %(message)s")
+    events, heartbeats = _poster(settings), _poster(settings)
+    host = storable(settings.host or socket.gethostname(), MAX_NAME)
+    problems, stored = Problems(), threading.Event()
+    try:
+        private_folder(spool.NODES.name)
+        # Nodes may share the state folder, and each has its own processes.
+        jobs = Jobs(private_folder("jobs", host.encode().hex()[:200]))
+    except OSError as error:
+        raise UserError(f"cannot create {home()}: {error.strerror}; set LEAKLEDGER_HOME") from None
+    intake = Intake(spool_cap.cap(), problems, stored)
+    pulse = Pulse(host, settings.heartbeat_seconds, settings.sysfs, jobs, problems, intake.backlog)
+
+    def handle(request: Request, connection: socket.socket, body: bytes) -> None:
+        if request == Request.BATCH:
+            intake.take(wire.peer_of(connection).uid, body)
+        else:
+            jobs.notice(wire.peer_of(connection), Notice.model_validate_json(body))
+
+    def beat() -> None:
+        try:
+            heartbeats.send(batching.encode(pulse.beat()), "heartbeats")
+            problems.set("heartbeat", None)
+        except (Refused, Unavailable) as error:
+            problems.set("heartbeat", f"the last heartbeat was not taken: {error}")
+
+    stopping = threading.Event()
+    for number in _STOPPING:
+        signal.signal(number, lambda *_: stopping.set())
+    with listening(settings.socket, handle):
+        stored.set()
+        look_seconds = min(_LOOK_SECONDS, settings.heartbeat_seconds)
+        _repeat("shipping batches", Shipper(events.send, problems, stored).ship, 0, problems)
+        _repeat("sending a heartbeat", beat, settings.heartbeat_seconds, problems)
+        _repeat("following jobs", jobs.look, look_seconds, problems)
+        _repeat("recovering ledgers", Rescue(jobs, settings.socket).attempt, look_seconds, problems)
+        _repeat("thinning the spool", intake.tidy, _TIDY_SECONDS, problems)
+        print(f"LeakLedger's agent for {one_line(host)} is listening at {settings.socket}", flush=True)
+        # A signal that another thread receives does not end a wait.
+        while not stopping.wait(0.2):
+            pass
+
+
+def _poster(settings: Settings) -> Poster:
+    if not settings.server:
+        raise UserError("the agent has no service to post to; set LEAKLEDGER_SERVER, or pass --server")
+    try:
+        file = settings.token_file
+        token = file.read_text(errors="replace") if file else os.environ.get("LEAKLEDGER_TOKEN", "")
+        if file and len(token.split()) != 1:
+            raise UserError(f"{str(file)!r} does not hold a token; put one with the ingest scope in it")
+        return _NodePoster(settings.server.strip(), token.strip(), math.inf, settings.trust)
+    except OSError as error:
+        raise UserError(f"cannot read {error.filename!r}: {error.strerror}; check --token-file") from None
+    except Unavailable as error:
+        raise UserError(one_line(str(error))) from None
+
+
+def _repeat(what: str, step: Callable[[], float | None], seconds: float, problems: Problems) -> None:
+    """In its own thread, so that a hung driver or service stops nothing else. A step may give its pause."""
+
+    def loop() -> None:
+        while True:
+            try:
+                pause = step() or seconds
+                problems.set(what, None)
+            except Exception as error:
+                log.debug("%s failed", what, exc_info=True)
+                problems.set(what, f"{what} failed: {type(error).__name__}: {error}")
+                pause = max(seconds, _AFTER_A_BUG_SECONDS)
+            time.sleep(pause)
+
+    threading.Thread(target=loop, name=what, daemon=True).start()

@@ -1,0 +1,58 @@
+"""The node's processes. Only files that every user may read are opened."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    pid: int
+    started: int  # in clock ticks since boot, which tells apart two holders of one id
+    parent: int
+    name: str
+
+
+def entry(pid: int) -> Entry | None:
+    """None once it has ended."""
+    try:
+        head, _, tail = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
+        fields = tail.split()
+        # A process whose first thread has ended shows as a zombie while the others run on.
+        if fields[0] in (b"Z", b"X") and int(fields[17]) <= 1:
+            return None
+        return Entry(pid, int(fields[19]), int(fields[1]), os.fsdecode(head.partition(b"(")[2]))
+    except (OSError, IndexError):
+        return None
+
+
+def everything() -> dict[int, Entry]:
+    found = (entry(int(name)) for name in os.listdir("/proc") if name.isdecimal())
+    return {each.pid: each for each in found if each}
+
+
+def owner(pid: int) -> int | None:
+    uids = _status(pid, b"Uid")
+    return int(uids[0]) if uids else None
+
+
+def capabilities(pid: int) -> int:
+    return int((_status(pid, b"CapEff") or [b"0"])[0], 16)
+
+
+def groups(pid: int) -> tuple[int, ...]:
+    return tuple(map(int, _status(pid, b"Groups")))
+
+
+def boot() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
+
+
+def _status(pid: int, name: bytes) -> list[bytes]:
+    with suppress(OSError):
+        for line in Path(f"/proc/{pid}/status").read_bytes().split(b"\n"):
+            if line.startswith(name + b":"):
+                return line.split()[1:]
+    return []

@@ -1,0 +1,60 @@
+"""Has killed runs recovered. The daemon opens none of a user's files: a child does, as that user."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from leakledger.daemon.jobs import Job, Jobs
+from leakledger.daemon.problems import log
+
+_PATIENCE_SECONDS = 120.0
+_LONGEST_PAUSE = 600.0
+
+
+class Rescue:
+    def __init__(self, jobs: Jobs, socket: Path) -> None:
+        self._jobs = jobs
+        self._socket = socket
+        self._retries: dict[str, tuple[float, float]] = {}  # by run: when, and the pause before that
+
+    def attempt(self) -> None:
+        for job in self._jobs.killed():
+            due, pause = self._retries.get(job.run, (0, 0.5))
+            if time.monotonic() < due:
+                continue
+            if self._recover(job):
+                self._jobs.settle(job)
+                self._retries.pop(job.run, None)
+            else:
+                self._retries[job.run] = time.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE)
+
+    def _recover(self, job: Job) -> bool:
+        """False if it is worth another try."""
+        command = [sys.executable, "-I", "-m", "leakledger.run.recovery", job.folder]
+        try:
+            status = run_as(job, command, {"LEAKLEDGER_SOCKET": str(self._socket)})
+        except (OSError, subprocess.SubprocessError) as error:
+            log.warning("cannot recover run %s, so its user's next command will: %s", job.run, error)
+            return True
+        if status not in (0, os.EX_TEMPFAIL):
+            log.warning("recovering run %s gave status %d; its user's next command will try", job.run, status)
+        return status != os.EX_TEMPFAIL
+
+
+def run_as(job: Job, command: list[str], environment: dict[str, str]) -> int:
+    """With the job's user and groups, and nothing of ours: no token, descriptor, terminal or folder."""
+    account: dict[str, Any] = {"user": job.uid, "group": job.gid, "extra_groups": job.groups}
+    return subprocess.run(
+        command,
+        env={"PATH": os.defpath, "OPENBLAS_NUM_THREADS": "1"} | environment,
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        timeout=_PATIENCE_SECONDS,
+        **(account if os.geteuid() == 0 else {}),
+    ).returncode

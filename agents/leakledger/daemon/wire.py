@@ -1,0 +1,84 @@
+"""What travels over the daemon's socket: one request and one answer to a connection.
+
+Each is a byte that says what it is, four bytes of length, and a body.
+"""
+
+import os
+import socket
+import struct
+import time
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import Field
+
+from leakledger_core.terms import MAX_BATCH_BYTES, Id, Record
+
+DEFAULT_SOCKET = "/run/leakledger/agent.sock"
+
+_HEADER = struct.Struct("!BI")
+_CREDENTIALS = struct.Struct("iII")
+
+
+class Request(IntEnum):
+    BATCH = 1
+    JOB = 2
+
+
+class Answer(IntEnum):
+    TAKEN = 1  # A batch is on the daemon's disk.
+    REFUSED = 2
+    LATER = 3
+
+
+class Notice(Record):
+    """An auditor tells the daemon of its job: at the start, with each checkpoint and at the end."""
+
+    run: Id
+    folder: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
+    ended: bool = False
+
+
+class Peer(NamedTuple):
+    """The other end, according to the kernel. `pid` is 0 if it is outside our PID namespace."""
+
+    pid: int
+    uid: int
+    gid: int
+
+
+class TooLarge(Exception):
+    pass
+
+
+def socket_path() -> Path:
+    return Path(os.environ.get("LEAKLEDGER_SOCKET") or DEFAULT_SOCKET)
+
+
+def peer_of(connection: socket.socket) -> Peer:
+    raw = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return Peer(*_CREDENTIALS.unpack(raw))
+
+
+def send(connection: socket.socket, kind: int, body: bytes = b"") -> None:
+    connection.sendall(_HEADER.pack(kind, len(body)) + body, socket.MSG_NOSIGNAL)
+
+
+def receive(connection: socket.socket, deadline: float) -> tuple[int, bytes]:
+    kind, size = _HEADER.unpack(_exactly(connection, _HEADER.size, deadline))
+    if size > MAX_BATCH_BYTES:
+        raise TooLarge(f"it has {size} bytes, and the limit is {MAX_BATCH_BYTES}")
+    return kind, _exactly(connection, size, deadline)
+
+
+def _exactly(connection: socket.socket, size: int, deadline: float) -> bytes:
+    data = bytearray()
+    while len(data) < size:
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        connection.settimeout(left)
+        if not (chunk := connection.recv(min(size - len(data), 1 << 20))):
+            raise ConnectionError("the connection closed early")
+        data += chunk
+    return bytes(data)

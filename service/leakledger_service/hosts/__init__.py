@@ -1,0 +1,1 @@
+"""The nodes that run a daemon, each as its latest heartbeat describes it."""

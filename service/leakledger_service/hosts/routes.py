@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query
+
+from leakledger_core.heartbeat import Heartbeat
+from leakledger_core.terms import Name
+from leakledger_service.bodies import REFUSALS
+from leakledger_service.database import CurrentDatabase
+from leakledger_service.errors import Problem
+from leakledger_service.hosts import store
+from leakledger_service.hosts.schemas import Host, HostQuery
+from leakledger_service.paging import Page
+from leakledger_service.tokens.guard import needs
+
+router = APIRouter(tags=["hosts"])
+
+
+@router.post("/heartbeats", status_code=204, dependencies=[Depends(needs("ingest"))], responses=REFUSALS)
+def post_heartbeat(database: CurrentDatabase, heartbeat: Heartbeat) -> None:
+    """Store a node's state, in place of its last."""
+    with database.writing() as connection:
+        store.record(connection, heartbeat)
+
+
+@router.get("/hosts", dependencies=[Depends(needs("read"))])
+def list_hosts(database: CurrentDatabase, query: Annotated[HostQuery, Query()]) -> Page[Host]:
+    """Nodes by name, with their drivers, devices and the processes on those."""
+    with database.reading() as connection:
+        return store.page(connection, query)
+
+
+@router.delete(
+    "/hosts/{name}",
+    status_code=204,
+    dependencies=[Depends(needs("admin"))],
+    responses={404: {"model": Problem, "description": "No such host"}},
+)
+def forget_host(database: CurrentDatabase, name: Name) -> None:
+    """Take a retired node off the list. Its runs stay, and a heartbeat brings it back."""
+    with database.writing() as connection:
+        if not store.forget(connection, name):
+            raise HTTPException(404, "There is no such host. `GET /api/v1/hosts` lists those there are.")

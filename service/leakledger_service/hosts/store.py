@@ -1,0 +1,58 @@
+"""The table of hosts."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection, delete, select
+
+from leakledger_core.heartbeat import Heartbeat
+from leakledger_core.terms import Name
+from leakledger_service.hosts.schemas import Host, HostQuery
+from leakledger_service.hosts.tables import hosts
+from leakledger_service.paging import Order, Page
+from leakledger_service.sql import upsert
+
+_MISSED_BEATS = 3
+_BY_NAME = Order(tuple[Name], hosts.c.name)
+
+
+def record(connection: Connection, heartbeat: Heartbeat) -> None:
+    """Heartbeats are never spooled, so the last to arrive is the latest."""
+    now = datetime.now(UTC)
+    latest = {
+        "last_seen": now,
+        "silent_after": now + timedelta(seconds=(_MISSED_BEATS + 1) * heartbeat.interval_seconds),
+        "lingering": len(heartbeat.lingering()),
+        "heartbeat": heartbeat.model_dump_json(exclude_none=True),
+    }
+    insert = upsert(connection, hosts).values(name=heartbeat.host, first_seen=now, **latest)
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=hosts.primary_key, set_={name: insert.excluded[name] for name in latest}
+        )
+    )
+
+
+def page(connection: Connection, chosen: HostQuery) -> Page[Host]:
+    now, query = datetime.now(UTC), select(hosts)
+    if chosen.host is not None:
+        query = query.where(hosts.c.name == chosen.host)
+    if chosen.silent is not None:
+        query = query.where(hosts.c.silent_after < now if chosen.silent else hosts.c.silent_after >= now)
+    if chosen.lingering is not None:
+        query = query.where(hosts.c.lingering > 0 if chosen.lingering else hosts.c.lingering == 0)
+    rows, following = _BY_NAME.page(connection, query, chosen)
+    items = (
+        Host(
+            **json.loads(row.heartbeat),
+            first_seen=row.first_seen,
+            last_seen=row.last_seen,
+            silent=row.silent_after < now,
+        )
+        for row in rows
+    )
+    return Page[Host](items=tuple(items), next=following)
+
+
+def forget(connection: Connection, name: str) -> bool:
+    return connection.execute(delete(hosts).where(hosts.c.name == name)).rowcount > 0
