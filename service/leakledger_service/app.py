@@ -1,63 +1,92 @@
-"""Puts the routes together, behind the token."""
+"""Puts the routes together, behind their tokens."""
 
-import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
-from fastapi import APIRouter, Depends, FastAPI, Request
+from anyio import CapacityLimiter
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from leakledger_core.events import Batch
-from leakledger_service import health, openapi
+from leakledger_service import bodies, health, metrics, openapi, upkeep
 from leakledger_service.database import Database
-from leakledger_service.errors import BadFields, DatabaseUnavailable, Problem, bad_fields
+from leakledger_service.errors import BadFields, DatabaseUnavailable, Problem, bad_fields, unavailable
 from leakledger_service.events import routes as events
+from leakledger_service.issues import routes as issues
+from leakledger_service.issues import webhook
+from leakledger_service.jobs import routes as jobs
 from leakledger_service.losses import routes as losses
 from leakledger_service.runs import routes as runs
+from leakledger_service.samples import routes as samples
+from leakledger_service.tokens import routes as tokens
 from leakledger_service.tokens.guard import authenticate, needs
+from leakledger_service.traces import routes as traces
 
-_log = logging.getLogger(__name__)
+_PREFIX = "/api/v1"
 
 
-def create_app(database: Database, before_query: Callable[[], None] | None = None) -> FastAPI:
-    """`before_query` can bring in batches that wait elsewhere, so that the answer includes them."""
+def create_app(
+    database: Database, before_query: Callable[[], None] | None = None, policy: upkeep.Policy | None = None
+) -> FastAPI:
+    """`before_query` can bring in batches that wait elsewhere, so that the answer includes them.
+
+    With no `policy`, nothing is thinned or deleted.
+    """
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.ingest_turns = CapacityLimiter(events.BATCHES_AT_ONCE)
+        with webhook.running(database), upkeep.running(database, policy) if policy else nullcontext():
+            yield
+
     app = FastAPI(
         title="LeakLedger",
         version=version("leakledger"),
+        lifespan=lifespan,
         # FastAPI's pages for browsing the API load their scripts from a CDN.
         docs_url=None,
         redoc_url=None,
+        # Behind a proxy that adds TLS, a redirect could send a client and its token to plain HTTP.
+        redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         responses={503: {"model": Problem, "description": "The database is unavailable"}},
         exception_handlers={RequestValidationError: _invalid, DatabaseUnavailable: _unavailable},
     )
     app.state.database = database
+    app.add_middleware(bodies.GuardedBodies, prefix=_PREFIX)
+    app.include_router(_api(before_query))
+    app.include_router(metrics.router)
+    app.include_router(health.router)
+    openapi.add_schema(app, Batch)
+    return app
 
+
+def _api(before_query: Callable[[], None] | None) -> APIRouter:
     api = APIRouter(
-        prefix="/api/v1",
+        prefix=_PREFIX,
         dependencies=[Depends(authenticate)],
         responses={
-            401: {"model": Problem, "description": "The token is missing or unknown"},
+            401: {"model": Problem, "description": "The token is missing, unknown or revoked"},
             403: {"model": Problem, "description": "The token lacks the scope"},
             422: {"model": BadFields, "description": "A field or parameter is invalid"},
         },
     )
-    api.include_router(events.router, dependencies=[Depends(needs("ingest"))])
     fresh = [Depends(before_query)] if before_query else []
-    for queries in (runs.router, losses.router):
-        api.include_router(queries, dependencies=[Depends(needs("read")), *fresh])
-    app.include_router(api)
-    app.include_router(health.router)
-    openapi.add_schema(app, Batch)
-    return app
+    api.include_router(events.router, dependencies=[Depends(needs("ingest"))], responses=bodies.REFUSALS)
+    for queries in (losses, runs, jobs, samples, traces):
+        api.include_router(queries.router, dependencies=[Depends(needs("read")), *fresh])
+    api.include_router(tokens.router, dependencies=[Depends(needs("admin"))])
+    # These name a scope on each route.
+    api.include_router(issues.router, dependencies=fresh)
+    return api
 
 
 async def _invalid(_request: Request, error: RequestValidationError) -> JSONResponse:
     return JSONResponse(bad_fields(error.errors()).model_dump(), 422)
 
 
-async def _unavailable(_request: Request, error: DatabaseUnavailable) -> JSONResponse:
-    _log.error("the database is unavailable: %s", error)
-    problem = Problem(detail="The service cannot use its database. Try again later.")
-    return JSONResponse(problem.model_dump(), 503, headers={"Retry-After": "5"})
+async def _unavailable(request: Request, error: DatabaseUnavailable) -> Response:
+    return await http_exception_handler(request, unavailable(error))

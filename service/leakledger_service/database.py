@@ -15,6 +15,7 @@ from leakledger_service.engines import describe, engine_for
 from leakledger_service.errors import DatabaseUnavailable, SetupError
 
 _MIGRATION_LOCK = int.from_bytes(b"leakledg")
+_READ_ONLY = "25006"
 
 
 class Database:
@@ -30,10 +31,27 @@ class Database:
         try:
             with self._engine.connect() as connection:
                 yield connection
+                # A rollback would make psycopg forget the statements that it has prepared.
+                connection.commit()
         except exc.OperationalError as error:
             raise DatabaseUnavailable(_first_line(error)) from error
         except exc.TimeoutError as error:
             raise DatabaseUnavailable("all connections are busy") from error
+        except exc.DBAPIError as error:
+            # After a failover, the old primary can come back as a standby, which refuses to write.
+            if error.connection_invalidated or getattr(error.orig, "sqlstate", None) == _READ_ONLY:
+                self._engine.dispose()
+                raise DatabaseUnavailable(_first_line(error)) from error
+            raise
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For an answer that takes several queries, which all see the same moment."""
+        with self.reading() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self._sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError
 
 from leakledger_service.errors import SetupError
@@ -77,6 +78,20 @@ def _postgresql(url: URL) -> Engine:
     options = {"connect_timeout": str(_CONNECT_SECONDS), **url.query, "client_encoding": "utf8"}
     url = url.set(drivername="postgresql+psycopg", query=options)
     try:
-        return create_engine(url, pool_pre_ping=True, isolation_level="READ COMMITTED")
+        engine = create_engine(
+            url, pool_pre_ping=True, isolation_level="READ COMMITTED", pool_size=10, max_overflow=5
+        )
     except ImportError:
         raise SetupError("PostgreSQL needs psycopg; run `pip install 'leakledger[postgres]'`") from None
+    event.listen(engine, "connect", _configure_postgresql)
+    return engine
+
+
+def _configure_postgresql(connection: DBAPIConnection, _record: object) -> None:
+    cursor = connection.cursor()
+    # Compiling a query takes longer than any of ours runs.
+    cursor.execute("SET jit = off")
+    # A replica whose machine has died would keep its runs locked until TCP noticed, hours later.
+    cursor.execute("SET idle_in_transaction_session_timeout = '2min'")
+    cursor.close()
+    connection.commit()

@@ -1,14 +1,18 @@
 """Failures that the service's operator can act on, and how the API words a bad request."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
+from fastapi import HTTPException
 from pydantic import Field
 
 from leakledger_core.terms import MAX_NAME, Record, storable
 
 _MAX_FIELDS = 20
+
+_log = logging.getLogger(__name__)
 
 
 class SetupError(Exception):
@@ -17,6 +21,12 @@ class SetupError(Exception):
 
 class DatabaseUnavailable(Exception):
     """The database is down, full or locked. The same request may succeed later."""
+
+
+def unavailable(error: DatabaseUnavailable) -> HTTPException:
+    """The cause is for the operator's log, not for the caller."""
+    _log.error("the database is unavailable: %s", error)
+    return HTTPException(503, "The service cannot use its database. Try again later.", {"Retry-After": "5"})
 
 
 class Problem(Record):

@@ -1,7 +1,12 @@
 """The listening socket, and the server that answers on it."""
 
+import ipaddress
 import os
 import socket
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import uvicorn
 from fastapi import FastAPI
@@ -9,7 +14,31 @@ from fastapi import FastAPI
 from leakledger_service.errors import SetupError
 
 _BACKLOG = 2048
+# Longer than the minute for which proxies keep a connection, so that it is they who close it.
+_KEEP_ALIVE_SECONDS = 75
 _SHUTDOWN_SECONDS = 10
+
+
+class Tls(NamedTuple):
+    certificate: Path
+    key: Path | None
+
+    def check(self) -> None:
+        """uvicorn would find a fault only after the start has been announced, or prompt for a passphrase."""
+        for path in filter(None, self):
+            try:
+                path.open("rb").close()
+            except OSError as error:
+                raise SetupError(
+                    f"cannot read {path}: {error.strerror}; check --tls-cert and --tls-key"
+                ) from None
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(self.certificate, self.key, lambda: "")
+        except OSError:
+            raise SetupError(
+                f"cannot use {self.certificate} with the key in {self.key or 'it'}; pass --tls-cert a PEM "
+                "certificate, and --tls-key its key without a passphrase"
+            ) from None
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -30,16 +59,44 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, scheme: str = "http") -> str:
     """Where a client on this machine finds the service."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"http://{host}:{port}"
+    return (
+        f"{scheme}://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"{scheme}://{host}:{port}"
+    )
 
 
-def answer(app: FastAPI, listener: socket.socket) -> None:
-    """Serve until SIGINT or SIGTERM."""
+def is_local(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def check_proxies(proxies: Sequence[str]) -> None:
+    for proxy in proxies:
+        try:
+            ipaddress.ip_network(proxy)
+        except ValueError:
+            raise SetupError(
+                f"{proxy!r} is no address; pass --proxy one such as 10.0.0.7 or 10.0.0.0/24"
+            ) from None
+
+
+def answer(
+    app: FastAPI, listener: socket.socket, tls: Tls | None = None, proxies: Sequence[str] = ()
+) -> None:
+    """Serve until SIGINT or SIGTERM. Only `proxies` are believed about a request's sender and scheme."""
     config = uvicorn.Config(
-        app, log_level="warning", backlog=_BACKLOG, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+        app,
+        log_level="warning",
+        backlog=_BACKLOG,
+        # It limits the size of headers, which the faster httptools does not.
+        http="h11",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        ssl_certfile=tls.certificate if tls else None,
+        ssl_keyfile=tls.key if tls else None,
+        proxy_headers=bool(proxies),
+        forwarded_allow_ips=list(proxies),
     )
     uvicorn.Server(config).run([listener])

@@ -62,10 +62,12 @@ class Order:
             error = {"loc": ("query", "cursor"), "msg": message, "type": "value_error"}
             raise RequestValidationError([error]) from None
 
+    def cursor(self, place: tuple[Any, ...]) -> str:
+        return base64.urlsafe_b64encode(self._key.dump_json(place)).decode().rstrip("=")
+
     def _cut(
         self, items: Sequence[Item], paging: Paging, key: Callable[[Item], tuple[Any, ...]]
     ) -> tuple[Sequence[Item], str | None]:
         if len(items) <= paging.limit:
             return items, None
-        place = self._key.dump_json(key(items[paging.limit - 1]))
-        return items[: paging.limit], base64.urlsafe_b64encode(place).decode().rstrip("=")
+        return items[: paging.limit], self.cursor(key(items[paging.limit - 1]))

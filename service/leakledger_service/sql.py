@@ -1,8 +1,24 @@
 """What the tables share, and the little SQL that differs between SQLite and PostgreSQL."""
 
-from datetime import UTC, datetime
+import json
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import Connection, DateTime, Dialect, MetaData, Table, TypeDecorator
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    DateTime,
+    Dialect,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    any_,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 metadata = MetaData(
@@ -12,6 +28,9 @@ metadata = MetaData(
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     }
 )
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -27,6 +46,43 @@ class UtcTime(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+def microseconds(time: datetime) -> int:
+    """Times that SQL has to calculate with are integers, as the two databases share no date arithmetic."""
+    return (time - EPOCH) // MICROSECOND
+
+
+def moment(count: int) -> datetime:
+    """The inverse of `microseconds`, held within the years that a `datetime` has."""
+    first, last = (microseconds(limit.replace(tzinfo=UTC)) for limit in (datetime.min, datetime.max))
+    return EPOCH + min(max(count, first), last) * MICROSECOND
+
+
+def is_sqlite(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that can take an ON CONFLICT clause."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return sqlite.insert(table) if is_sqlite(connection) else postgresql.insert(table)
+
+
+def among(connection: Connection, column: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+    """IN, for any number of values: they are one parameter, and both databases limit parameters."""
+    if is_sqlite(connection):
+        return column.in_(select(func.json_each(json.dumps(list(values))).table_valued("value")))
+    return column == any_(literal(list(values), postgresql.ARRAY(Text)))
+
+
+def insert_new(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Insert many rows of plain values, in the order of the table's columns. A known key is passed over."""
+    if not rows:
+        return
+    quoted = connection.dialect.identifier_preparer
+    head = f"INSERT INTO {quoted.format_table(table)} ({', '.join(map(quoted.format_column, table.c))})"
+    if is_sqlite(connection):
+        marks = ", ".join("?" * len(table.c))
+        connection.exec_driver_sql(f"{head} VALUES ({marks}) ON CONFLICT DO NOTHING", list(rows))
+    else:
+        arrays = ", ".join(f"%b::{column.type.compile(connection.dialect)}[]" for column in table.c)
+        columns = tuple(map(list, zip(*rows, strict=True)))
+        connection.exec_driver_sql(f"{head} SELECT * FROM unnest({arrays}) ON CONFLICT DO NOTHING", columns)

@@ -7,6 +7,7 @@ from sqlalchemy import delete
 
 from leakledger_service.app import create_app
 from leakledger_service.database import Database
+from leakledger_service.losses.tables import loss_sums
 from leakledger_service.runs.tables import runs
 from leakledger_service.tokens import admin
 from support import postgres
@@ -29,6 +30,7 @@ class Api(httpx.Client):
     def forget_runs(self):
         with self.database.writing() as connection:
             connection.execute(delete(runs))
+            connection.execute(delete(loss_sums))
 
 
 @pytest.fixture(scope="session")

@@ -175,6 +175,21 @@ def test_the_body_limit_is_exact(api):
     assert api.post("/api/v1/events", content=body).status_code == 200
 
 
-def test_a_compressed_body_is_refused(api):
-    response = api.post("/api/v1/events", content=gzip.compress(b"{}"), headers={"Content-Encoding": "gzip"})
-    assert response.status_code == 415
+def post_gzip(api, packed):
+    return api.post("/api/v1/events", content=packed, headers={"Content-Encoding": "gzip"})
+
+
+def test_the_limit_holds_after_decompression(api):
+    body = batch(leaky_run(7)).model_dump_json().encode().ljust(MAX_BATCH_BYTES)
+    refusal = post_gzip(api, gzip.compress(body + b" ", 1))
+    assert (refusal.status_code, "decompressed" in refusal.text) == (413, True)
+    assert post_gzip(api, gzip.compress(body, 1)).status_code == 200
+    assert lost_bytes(api) == 7
+
+
+def test_damaged_or_unknown_compression_is_refused(api):
+    packed = gzip.compress(batch(leaky_run()).model_dump_json().encode())
+    for damaged in (b"", b"{}", packed[:-1], packed + packed, packed[:-8] + bytes(8)):
+        assert post_gzip(api, damaged).status_code == 400
+    assert api.post("/api/v1/events", content=b"{}", headers={"Content-Encoding": "br"}).status_code == 415
+    assert api.ask("runs")["items"] == []

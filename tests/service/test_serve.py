@@ -129,7 +129,7 @@ def test_the_printed_command_works_and_shows_no_token(tmp_path):
     need("curl")
     with serving(tmp_path / "a home; with $spaces") as service:
         command = [service.process.stdout.readline() for _ in range(2)][-1]
-        assert shell(command) == '{"items":[]}'
+        assert shell(command) == '{"items":[],"next":null}'
     assert service.token not in command
 
 

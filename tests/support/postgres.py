@@ -26,7 +26,7 @@ def _account():
 
 
 @contextmanager
-def cluster():
+def cluster(settings="-c fsync=off"):
     """Yield a function that creates an empty database and returns its URL."""
     programs, account = _programs(), _account()
     if not importlib.util.find_spec("psycopg"):
@@ -50,8 +50,8 @@ def cluster():
 
         call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
         # A zone far from UTC, to show that no answer depends on it.
-        settings = f"-h '' -k {folder} -p 5432 -c fsync=off -c timezone=Asia/Kathmandu"
-        call("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", settings)
+        options = f"-h '' -k {folder} -p 5432 -c timezone=Asia/Kathmandu {settings}"
+        call("pg_ctl", "start", "-w", "-l", f"{folder}/log", "-o", options)
         try:
             yield create
         finally:

@@ -33,17 +33,18 @@ class Service:
 
 
 @contextmanager
-def serving(home, *, command=LEAKLEDGER, port=0, **environment):
+def serving(home, *, command=LEAKLEDGER, port=0, arguments=(), verify=True, **environment):
     """Serve from the state folder `home`, whose spool it drains. Its stderr is the test's."""
     environment = os.environ | {"LEAKLEDGER_HOME": str(home)} | environment
-    arguments = [str(command), "serve", "--port", str(port)]
+    arguments = [str(command), "serve", "--port", str(port), *map(str, arguments)]
     with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
-            announced = re.search(r"http://\S+", process.stdout.readline())
+            announced = re.search(r"https?://\S+", process.stdout.readline())
             assert announced, "serve ended without printing its URL"
             url, token = announced[0], (Path(home) / "token").read_text().strip()
             headers = {"Authorization": f"Bearer {token}"}
-            with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60) as client:
+            options = {"headers": headers, "verify": verify, "trust_env": False, "timeout": 60}
+            with httpx.Client(base_url=url, **options) as client:
                 client.get("/healthz").raise_for_status()
                 yield Service(url, token, process, client)
         finally:

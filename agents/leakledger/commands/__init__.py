@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from leakledger.commands import compare, doctor, flush, import_, report, run, scan, serve
+from leakledger.commands import agent, compare, diff, doctor, flush, import_, report, run, scan, serve, token
 from leakledger.errors import UserError
 
 app = typer.Typer(
@@ -19,7 +19,10 @@ app.command()(scan.scan)
 app.command("import")(import_.import_)
 app.command()(report.report)
 app.command()(compare.compare)
+app.command()(diff.diff)
 app.command()(serve.serve)
+app.add_typer(token.app, name="token")
+app.command()(agent.agent)
 app.command()(flush.flush)
 app.command()(doctor.doctor)
 

@@ -1,14 +1,23 @@
 """Stores a batch, and with it everything that queries read, in one transaction."""
 
-from pydantic import Field
+from collections.abc import Sequence
 
-from leakledger_core.events import Batch
+from pydantic import Field
+from sqlalchemy import Connection
+
+from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, RunEnd, RunStart, Site, Trace
+from leakledger_core.report import Report, Run
 from leakledger_core.state import RunState
 from leakledger_core.terms import Record
 from leakledger_service.database import Database
 from leakledger_service.events import store
+from leakledger_service.issues import tracking
 from leakledger_service.losses import store as losses
+from leakledger_service.runs import processes, sites
 from leakledger_service.runs import store as runs
+from leakledger_service.runs.tally import Tally
+from leakledger_service.samples import store as samples
+from leakledger_service.traces import store as traces
 
 
 class Receipt(Record):
@@ -18,11 +27,58 @@ class Receipt(Record):
 
 def ingest(database: Database, batch: Batch) -> Receipt:
     with database.writing() as connection:
-        runs.lock(connection, batch.run)
-        new = store.claim(connection, batch)
-        if new:
-            store.add(connection, batch)
-            report = RunState(batch.run, store.behind_totals(connection, batch.run)).report()
-            runs.summarise(connection, report)
-            losses.replace(connection, report)
-    return Receipt(run=batch.run, repeated=not new)
+        run, tally = runs.lock(connection, batch.run)
+        if not store.claim(connection, batch):
+            return Receipt(run=batch.run, repeated=True)
+        news = store.add(connection, batch)
+        if run and not tally:
+            run, news = None, store.everything(connection, batch.run)
+            losses.clear(connection, batch.run)
+        traces.add(connection, batch.run, [event for event in batch.events if isinstance(event, Trace)])
+        _fold(connection, batch, news, run or Run(id=batch.run), tally or Tally())
+    return Receipt(run=batch.run, repeated=False)
+
+
+def _fold(connection: Connection, batch: Batch, news: Sequence[Event], run: Run, tally: Tally) -> None:
+    """Bring the run up to date with `news`, the events that have just come to stand."""
+    before, was_complete = losses.Entry.of(run, tally), tally.completes(run)
+    types = set(map(type, news))
+
+    losses_changed = _fold_checkpoints(connection, batch, news, tally)
+    tally.gaps += sum(isinstance(event, Gap) for event in news)
+    if types & {RunStart, RunEnd}:
+        state = RunState(run.id, store.of_types(connection, run.id, "run_start", "run_end"))
+        run, tally.expected_processes = state.report().run, state.end.processes if state.end else 0
+    runs.save(connection, run, tally, just_started=RunStart in types)
+
+    # These two take locks that other runs need, so they come last.
+    if losses_changed or types & {RunStart, RunEnd, Fault} or tally.completes(run) != was_complete:
+        tracking.update(connection, run.id, _for_tracking(connection, run, tally))
+    losses.replace(connection, run.id, before, losses.Entry.of(run, tally))
+
+
+def _fold_checkpoints(connection: Connection, batch: Batch, news: Sequence[Event], tally: Tally) -> bool:
+    """True if a loss has changed. Of earlier checkpoints, only those that wait for a site are read."""
+    new_sites = [event for event in news if isinstance(event, Site)]
+    standing = [event for event in news if isinstance(event, Checkpoint)]
+    sampled = [event for event in batch.events if isinstance(event, Checkpoint) and event.usage]
+
+    sites.add(connection, batch.run, new_sites)
+    if new_sites and tally.waiting:
+        stalled = set(processes.waiting(connection, batch.run)) - {each.process for each in standing}
+        standing += store.checkpoints(connection, batch.run, stalled)
+    named = {verdict.site for checkpoint in standing for verdict in checkpoint.verdicts}
+    named |= {usage.site for checkpoint in sampled for usage in checkpoint.usage if samples.holds(usage)}
+    accounts = sites.accounts(connection, batch.run, named)
+
+    samples.add(connection, batch.run, sampled, accounts)
+    return processes.update(connection, batch.run, tally, standing, sampled, accounts)
+
+
+def _for_tracking(connection: Connection, run: Run, tally: Tally) -> Report:
+    """The run's report with only its losses and faults, which is a small part of what is stored."""
+    lost = processes.losses(connection, run.id)
+    named = {verdict.site for checkpoint in lost for verdict in checkpoint.verdicts}
+    events = [*lost, *store.sites(connection, run.id, named), *store.of_types(connection, run.id, "fault")]
+    report = RunState(run.id, events).report()
+    return report.model_copy(update={"run": run, "complete": tally.completes(run), "gaps": ()})

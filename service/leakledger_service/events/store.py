@@ -1,56 +1,91 @@
 """Keeps the events that `RunState` would keep, so storage follows a run's size and not its length."""
 
 import hashlib
+from collections.abc import Collection
+from functools import cache
 from typing import assert_never
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Executable, Insert, bindparam, insert, select, update
 
 from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, Mark, RunEnd, RunStart, Site, Trace
 from leakledger_service.events.tables import batches, events
-from leakledger_service.sql import upsert
+from leakledger_service.sql import among
+from leakledger_service.statements import replacing
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
-# Both databases limit the number of parameters in a statement.
-_SITES_PER_QUERY = 500
+
+_OF_SENDER = (batches.c.run_id == bindparam("run"), batches.c.sender == bindparam("who"))
+_RANGE_BELOW = (
+    select(batches.c.sequence, batches.c.following)
+    .where(*_OF_SENDER, batches.c.sequence <= bindparam("number"))
+    .order_by(batches.c.sequence.desc())
+    .limit(1)
+)
+_EXTEND = (
+    update(batches)
+    .where(*_OF_SENDER, batches.c.sequence == bindparam("number"))
+    .values(following=batches.c.following + 1)
+)
 
 
 def claim(connection: Connection, batch: Batch) -> bool:
-    """Record that the batch has come. False if it had come before."""
-    row = {"run_id": batch.run, "sender": batch.sender, "sequence": batch.sequence}
-    insert = upsert(connection, batches).values(row).on_conflict_do_nothing()
-    return connection.scalar(insert.returning(batches.c.run_id)) is not None
+    """Record that the batch has come. False if it had come before. The run has to be locked."""
+    sender = {"run": batch.run, "who": batch.sender}
+    below = connection.execute(_RANGE_BELOW, sender | {"number": batch.sequence}).first()
+    if below and batch.sequence <= below.sequence + below.following:
+        return False
+    if below and batch.sequence == below.sequence + below.following + 1:
+        connection.execute(_EXTEND, sender | {"number": below.sequence})
+    else:
+        row = {"run_id": batch.run, "sender": batch.sender, "sequence": batch.sequence}
+        connection.execute(insert(batches), row)
+    return True
 
 
-def add(connection: Connection, batch: Batch) -> None:
-    rows = []
+def add(connection: Connection, batch: Batch) -> list[Event]:
+    """Returns the events that now stand and did not before. Traces are kept elsewhere."""
+    best: dict[tuple[str, str], tuple[int, Event]] = {}
     for event in batch.events:
-        subject, rank = _standing(event)
-        body = event.model_dump_json(exclude_none=True)
-        rows.append({"run_id": batch.run, "type": event.type, "subject": subject, "rank": rank, "body": body})
-    if rows:
-        insert = upsert(connection, events)
-        replace = insert.on_conflict_do_update(
-            index_elements=events.primary_key,
-            set_={"rank": insert.excluded.rank, "body": insert.excluded.body},
-            where=insert.excluded.rank > events.c.rank,
-        )
-        connection.execute(replace, rows)
+        if not isinstance(event, Trace):
+            subject, rank = _standing(event)
+            if rank > best.setdefault((event.type, subject), (rank, event))[0]:
+                best[event.type, subject] = rank, event
+    if not best:
+        return []
+    rows = [
+        {"run_id": batch.run, "type": type, "subject": subject, "rank": rank, "body": _encode(event)}
+        for (type, subject), (rank, event) in best.items()
+    ]
+    stored = connection.execute(_with_keys(replacing(connection, events, if_higher="rank")), rows)
+    return [best[type, subject][1] for type, subject in stored.all()]
 
 
 def everything(connection: Connection, run_id: str) -> list[Event]:
     return _load(connection, run_id, events.c.type != "trace")
 
 
-def behind_totals(connection: Connection, run_id: str) -> list[Event]:
-    """The events that decide a run's totals and gaps. Sites that hold no verdict, the bulk, are not read."""
-    found = _load(connection, run_id, events.c.type.in_(("run_start", "run_end", "checkpoint", "gap")))
-    checkpoints = (event for event in found if isinstance(event, Checkpoint))
-    sites = sorted({verdict.site for checkpoint in checkpoints for verdict in checkpoint.verdicts})
-    for start in range(0, len(sites), _SITES_PER_QUERY):
-        some = sites[start : start + _SITES_PER_QUERY]
-        found += _load(connection, run_id, events.c.type == "site", events.c.subject.in_(some))
-    return found
+def of_types(connection: Connection, run_id: str, *types: str) -> list[Event]:
+    return _load(connection, run_id, events.c.type.in_(types))
+
+
+def sites(connection: Connection, run_id: str, ids: Collection[str]) -> list[Event]:
+    chosen = events.c.type == "site", among(connection, events.c.subject, ids)
+    return _load(connection, run_id, *chosen) if ids else []
+
+
+def checkpoints(connection: Connection, run_id: str, processes: Collection[str]) -> list[Checkpoint]:
+    chosen = events.c.type == "checkpoint", among(connection, events.c.subject, processes)
+    return [event for event in _load(connection, run_id, *chosen) if isinstance(event, Checkpoint)]
+
+
+@cache
+def _with_keys(statement: Insert) -> Executable:
+    return statement.returning(events.c.type, events.c.subject)
+
+
+def _encode(event: Event) -> str:
+    return event.model_dump_json(exclude_none=True)
 
 
 def _load(connection: Connection, run_id: str, *conditions: ColumnElement[bool]) -> list[Event]:
@@ -58,7 +93,7 @@ def _load(connection: Connection, run_id: str, *conditions: ColumnElement[bool])
     return [_EVENT.validate_json(body) for body in bodies]
 
 
-def _standing(event: Event) -> tuple[str, int]:
+def _standing(event: RunStart | RunEnd | Site | Checkpoint | Mark | Fault | Gap) -> tuple[str, int]:
     """What the event is about, and its rank among others about the same."""
     match event:
         case RunStart() | RunEnd():
@@ -69,8 +104,6 @@ def _standing(event: Event) -> tuple[str, int]:
             return event.process, event.number
         case Mark():
             return hashlib.sha256(f"{event.process} {event.name}".encode()).hexdigest(), event.number
-        case Trace():
-            return hashlib.sha256(f"{event.process} {event.number}".encode()).hexdigest(), 0
         case Fault():
             return event.id, event.count
         case Gap():

@@ -1,11 +1,13 @@
 from pydantic import Field
 
 from leakledger_core.report import LibraryRow
-from leakledger_core.terms import Kind, Record, Space
+from leakledger_core.terms import Kind, Space
+from leakledger_service.paging import MAX_PAGE, Page, Paging
 from leakledger_service.runs.filters import RunFilter
 
 
-class LossFilter(RunFilter):
+class LossQuery(Paging, RunFilter):
+    limit: int = Field(MAX_PAGE, ge=1, le=MAX_PAGE, description="The most items on a page.")
     space: list[Space] = Field([], description="Only these spaces.")
     kind: list[Kind] = Field([], description="Only these kinds. The others read as zero.")
 
@@ -14,5 +16,5 @@ class LossRow(LibraryRow):
     runs: int = Field(description="How many runs add to this row.")
 
 
-class Losses(Record):
-    items: tuple[LossRow, ...]
+class Losses(Page[LossRow]):
+    pass

@@ -1,54 +1,88 @@
-"""The table of losses by run and library, and its sums."""
+"""Writes the losses of each run, and their sums by period."""
 
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 
-from sqlalchemy import Connection, RowMapping, delete, func, insert, or_, select
+from sqlalchemy import Connection, delete, select
 
-from leakledger_core.report import LibraryRow, Report
-from leakledger_core.state import worst_first
-from leakledger_core.terms import KINDS, MAX_COUNT, Kind
-from leakledger_service.losses.schemas import Losses, LossFilter, LossRow
-from leakledger_service.losses.tables import UNITS, losses
+from leakledger_core.report import Run
+from leakledger_core.terms import KINDS, MAX_COUNT
+from leakledger_service.losses.tables import DAY, HALF, HALVES, PERIODS, loss_sums, losses
 from leakledger_service.runs.tables import runs
+from leakledger_service.runs.tally import COLUMNS, Sums, Tally, account, space_and_library
+from leakledger_service.sql import among, microseconds
+from leakledger_service.statements import adding, replacing
 
-# SQLite's SUM fails beyond 64 bits, so the high and low halves of a column are summed apart.
-_HALF = 2**32
-
-
-def replace(connection: Connection, report: Report) -> None:
-    connection.execute(delete(losses).where(losses.c.run_id == report.run.id))
-    if report.libraries:
-        connection.execute(insert(losses), [_to_row(report.run.id, row) for row in report.libraries])
+_KEY = tuple(column.name for column in loss_sums.primary_key)
 
 
-def summed(connection: Connection, chosen: LossFilter) -> Losses:
-    kinds = [kind for kind in KINDS if kind in chosen.kind or not chosen.kind]
-    columns = [losses.c[f"{kind}_{unit}"] for kind in kinds for unit in UNITS]
-    query = select(
-        losses.c.library,
-        losses.c.space,
-        func.count().label("runs"),
-        *(func.sum(column // _HALF).label(f"{column.name}_high") for column in columns),
-        *(func.sum(column % _HALF).label(f"{column.name}_low") for column in columns),
-    ).group_by(losses.c.library, losses.c.space)
-    if chosen.kind:
-        query = query.where(or_(*(column > 0 for column in columns)))
-    if chosen.space:
-        query = query.where(losses.c.space.in_(set(chosen.space)))
-    if conditions := chosen.conditions():
-        query = query.join(runs).where(*conditions)
-    rows = [_from_sums(sums, kinds) for sums in connection.execute(query).mappings()]
-    return Losses(items=tuple(sorted(rows, key=worst_first)))
+@dataclass(frozen=True)
+class Entry:
+    """A run's rows of `losses`, and the time under which `loss_sums` has them, if it does."""
+
+    sums: Sums
+    summed_at: datetime | None
+
+    @classmethod
+    def of(cls, run: Run, tally: Tally) -> "Entry":
+        sums = {name: [min(n, MAX_COUNT) for n in numbers] for name, numbers in tally.sums.items()}
+        return cls(sums, run.started if run.ended else None)
 
 
-def _to_row(run_id: str, row: LibraryRow) -> dict[str, Any]:
-    amounts = {f"{k}_{unit}": min(getattr(row.of(k), unit), MAX_COUNT) for k in KINDS for unit in UNITS}
-    return {"run_id": run_id, "library": row.library, "space": row.space, **amounts}
+def replace(connection: Connection, run_id: str, old: Entry, new: Entry) -> None:
+    for space, library in map(space_and_library, old.sums.keys() - new.sums.keys()):
+        gone = losses.c.run_id == run_id, losses.c.library == library, losses.c.space == space
+        connection.execute(delete(losses).where(*gone))
+    rows = []
+    for name, numbers in new.sums.items():
+        if numbers != old.sums.get(name) or new.summed_at != old.summed_at:
+            space, library = space_and_library(name)
+            key = {"run_id": run_id, "library": library, "space": space, "summed": bool(new.summed_at)}
+            rows.append(key | dict(zip(COLUMNS, numbers, strict=True)))
+    if rows:
+        connection.execute(replacing(connection, losses), rows)
+    _sum_up(connection, [(old, -1), (new, 1)])
 
 
-def _from_sums(sums: RowMapping, kinds: list[Kind]) -> LossRow:
-    def whole(column: str) -> int:
-        return int(sums[f"{column}_high"]) * _HALF + int(sums[f"{column}_low"])
+def clear(connection: Connection, run_id: str) -> None:
+    """For a run that is tallied anew."""
+    with withdrawing(connection, [run_id]):
+        connection.execute(delete(losses).where(losses.c.run_id == run_id))
 
-    amounts: dict[str, Any] = {kind: {unit: whole(f"{kind}_{unit}") for unit in UNITS} for kind in kinds}
-    return LossRow(library=sums["library"], space=sums["space"], runs=sums["runs"], **amounts)
+
+@contextmanager
+def withdrawing(connection: Connection, run_ids: Collection[str]) -> Iterator[None]:
+    """The block deletes the losses of these runs, which are locked. They then leave the sums."""
+    query = select(losses, runs.c.started).join_from(losses, runs)
+    query = query.where(among(connection, losses.c.run_id, run_ids), losses.c.summed)
+    entries = [
+        Entry({account(row["space"], row["library"]): [row[column] for column in COLUMNS]}, row["started"])
+        for row in connection.execute(query).mappings()
+    ]
+    yield
+    _sum_up(connection, [(entry, -1) for entry in entries])
+
+
+def _sum_up(connection: Connection, changes: Iterable[tuple[Entry, int]]) -> None:
+    deltas: dict[tuple[int, int, str, str, int], list[int]] = {}
+    for entry, sign in changes:
+        if not entry.summed_at:
+            continue
+        day = microseconds(entry.summed_at) // DAY
+        for name, numbers in entry.sums.items():
+            space, library = space_and_library(name)
+            kinds = sum(1 << bit for bit in range(len(KINDS)) if numbers[2 * bit] or numbers[2 * bit + 1])
+            values = [1, *(half for number in numbers for half in divmod(number, HALF))]
+            for days in PERIODS:
+                delta = deltas.setdefault((days, day // days, library, space, kinds), [0] * len(values))
+                delta[:] = [so_far + sign * value for so_far, value in zip(delta, values, strict=True)]
+    # Every writer takes these rows last, and in the same order, so no two wait for each other.
+    rows = [
+        dict(zip((*_KEY, "runs", *HALVES), (*key, *delta), strict=True))
+        for key, delta in sorted(deltas.items())
+        if any(delta)
+    ]
+    if rows:
+        connection.execute(adding(connection, loss_sums), rows)

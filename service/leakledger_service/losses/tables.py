@@ -1,10 +1,15 @@
-from sqlalchemy import BigInteger, Column, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, String, Table, Text, false, text
 
-from leakledger_core.terms import KINDS
 from leakledger_service.runs.tables import run_column
+from leakledger_service.runs.tally import COLUMNS
 from leakledger_service.sql import metadata
 
-UNITS = ("bytes", "blocks")
+# SQLite's integers end at 64 bits, so the high and low halves of a number are summed apart.
+HALF = 2**32
+HALVES = tuple(f"{column}_{half}" for column in COLUMNS for half in ("high", "low"))
+DAY = 86_400 * 10**6
+# The lengths of the periods in `loss_sums`, in days, longest first.
+PERIODS = (32, 1)
 
 # The `libraries` of each run's current report.
 losses = Table(
@@ -13,5 +18,23 @@ losses = Table(
     run_column(),
     Column("library", Text, primary_key=True),
     Column("space", String(16), primary_key=True),
-    *(Column(f"{kind}_{unit}", BigInteger, nullable=False) for kind in KINDS for unit in UNITS),
+    *(Column(column, BigInteger, nullable=False) for column in COLUMNS),
+    # It is counted in `loss_sums`.
+    Column("summed", Boolean, nullable=False, server_default=false()),
+    Index(None, "run_id", sqlite_where=text("summed = 0"), postgresql_where=text("NOT summed")),
+)
+
+# The losses of the ended runs that started in a period. Running ones would queue for these rows.
+loss_sums = Table(
+    "loss_sums",
+    metadata,
+    Column("days", Integer, primary_key=True),
+    # Counted from 1970, in periods of that many days.
+    Column("period", Integer, primary_key=True),
+    Column("library", Text, primary_key=True),
+    Column("space", String(16), primary_key=True),
+    # A bit for each kind that these runs have here, so that runs can be counted for any choice of kinds.
+    Column("kinds", Integer, primary_key=True),
+    Column("runs", BigInteger, nullable=False),
+    *(Column(column, BigInteger, nullable=False) for column in HALVES),
 )

@@ -14,27 +14,38 @@ def _utc_by_default(time: datetime) -> datetime:
     return in_utc(time if time.tzinfo else time.replace(tzinfo=UTC))
 
 
-_Time = Annotated[datetime, AfterValidator(_utc_by_default)]
+QueryTime = Annotated[datetime, AfterValidator(_utc_by_default)]
 _Label = Annotated[str, Field(max_length=2 * MAX_NAME + 1, pattern=r"^[^\x00=]*=[^\x00]*$")]
 
 
-class RunFilter(BaseModel):
-    since: _Time | None = Field(None, description="Runs that started at or after this time.")
-    until: _Time | None = Field(None, description="Runs that started before this time.")
+class OriginFilter(BaseModel):
     host: Name | None = Field(None, description="Runs on this host.")
+    job: Name | None = Field(None, description="Runs of this job.")
     label: list[_Label] = Field([], max_length=MAX_LABELS, description="`NAME=VALUE`. All must match.")
 
-    def conditions(self) -> list[ColumnElement[bool]]:
+    def origin(self) -> list[ColumnElement[bool]]:
         """What a row of `runs` has to meet."""
         conditions = []
-        if self.since:
-            conditions.append(runs.c.started >= self.since)
-        if self.until:
-            conditions.append(runs.c.started < self.until)
         if self.host is not None:
             conditions.append(runs.c.host == self.host)
+        if self.job is not None:
+            conditions.append(runs.c.job == self.job)
         for label in self.label:
             name, _, value = label.partition("=")
             labelled = select(labels.c.run_id).where(labels.c.name == name, labels.c.value == value)
             conditions.append(runs.c.id.in_(labelled))
+        return conditions
+
+
+class RunFilter(OriginFilter):
+    since: QueryTime | None = Field(None, description="Runs that started at or after this time.")
+    until: QueryTime | None = Field(None, description="Runs that started before this time.")
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        """What a row of `runs` has to meet."""
+        conditions = self.origin()
+        if self.since:
+            conditions.append(runs.c.started >= self.since)
+        if self.until:
+            conditions.append(runs.c.started < self.until)
         return conditions

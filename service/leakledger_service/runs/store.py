@@ -1,52 +1,53 @@
 """The table of runs."""
 
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import Connection, select, tuple_, update
+from sqlalchemy import Connection, bindparam, select, update
 
-from leakledger_core.report import Report
-from leakledger_service.runs.cursor import Cursor
-from leakledger_service.runs.filters import RunFilter
-from leakledger_service.runs.schemas import RunPage, RunRow
+from leakledger_core.report import Run
+from leakledger_core.terms import Id, Time
+from leakledger_service.paging import Order
+from leakledger_service.runs.schemas import RunPage, RunQuery, RunRow
 from leakledger_service.runs.tables import labels, runs
-from leakledger_service.sql import upsert
+from leakledger_service.runs.tally import Tally
+from leakledger_service.statements import skipping
+
+JOB_LABEL = "job"
+LATEST_FIRST = Order(tuple[Time, Id], runs.c.listed, runs.c.id, descending=True)
+
+_LOCK = select(runs.c.summary, runs.c.tally).where(runs.c.id == bindparam("run")).with_for_update()
+_UPDATE = update(runs).where(runs.c.id == bindparam("run"))
 
 
-def lock(connection: Connection, run_id: str) -> None:
-    """Hold the run against other writers until the transaction ends. A new run needs `summarise` by then."""
-    row = {"id": run_id, "listed": datetime.now(UTC), "summary": ""}
-    connection.execute(upsert(connection, runs).values(row).on_conflict_do_nothing())
-    connection.execute(select(runs.c.id).where(runs.c.id == run_id).with_for_update())
-
-
-def summarise(connection: Connection, report: Report) -> None:
-    run = report.run
-    connection.execute(
-        update(runs)
-        .where(runs.c.id == run.id)
-        .values(
-            started=run.started,
-            listed=run.started or runs.c.listed,
-            host=run.host,
-            summary=RunRow.of(report).model_dump_json(),
+def lock(connection: Connection, run_id: str) -> tuple[Run | None, Tally | None]:
+    """Hold the run against other writers until the transaction ends. A new run needs `save` by then."""
+    while not (row := connection.execute(_LOCK, {"run": run_id}).first()):
+        connection.execute(
+            skipping(connection, runs), {"id": run_id, "listed": datetime.now(UTC), "summary": ""}
         )
+    return (
+        Run.model_validate_json(row.summary) if row.summary else None,
+        Tally.model_validate_json(row.tally) if row.tally else None,
     )
-    if run.labels:
-        rows = [{"run_id": run.id, "name": name, "value": value} for name, value in run.labels.items()]
-        connection.execute(upsert(connection, labels).on_conflict_do_nothing(), rows)
+
+
+def save(connection: Connection, run: Run, tally: Tally, *, just_started: bool) -> None:
+    summary = RunRow.model_validate(dict(run) | {"complete": tally.completes(run), "totals": tally.totals()})
+    values: dict[str, Any] = {"summary": summary.model_dump_json(), "tally": tally.model_dump_json()}
+    if just_started:
+        job = run.labels.get(JOB_LABEL) or None
+        values |= {"started": run.started, "listed": run.started, "host": run.host, "job": job}
+        if rows := [{"run_id": run.id, "name": name, "value": value} for name, value in run.labels.items()]:
+            connection.execute(skipping(connection, labels), rows)
+    connection.execute(_UPDATE, values | {"run": run.id, "updated": datetime.now(UTC)})
 
 
 def exists(connection: Connection, run_id: str) -> bool:
     return connection.scalar(select(runs.c.id).where(runs.c.id == run_id)) is not None
 
 
-def page(connection: Connection, chosen: RunFilter, after: Cursor | None, limit: int) -> RunPage:
+def page(connection: Connection, chosen: RunQuery) -> RunPage:
     query = select(runs.c.listed, runs.c.id, runs.c.summary).where(*chosen.conditions())
-    if after:
-        query = query.where(tuple_(runs.c.listed, runs.c.id) < (after.listed, after.id))
-    rows = connection.execute(query.order_by(runs.c.listed.desc(), runs.c.id.desc()).limit(limit + 1)).all()
-    shown = rows[:limit]
-    return RunPage(
-        items=tuple(RunRow.model_validate_json(row.summary) for row in shown),
-        next=Cursor(listed=shown[-1].listed, id=shown[-1].id).encode() if len(rows) > limit else None,
-    )
+    rows, cursor = LATEST_FIRST.page(connection, query, chosen)
+    return RunPage(items=tuple(RunRow.model_validate_json(row.summary) for row in rows), next=cursor)

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, ForeignKey, Index, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, String, Table, Text
 
 from leakledger_service.sql import UtcTime, metadata
 
@@ -12,7 +12,15 @@ runs = Table(
     Column("host", Text, index=True),
     # Its `RunRow`, as JSON.
     Column("summary", Text, nullable=False),
+    # Its `Tally`, as JSON. Where there is none, the next batch works it out from the run's events.
+    Column("tally", Text),
+    # When its latest batch came, by the service's clock.
+    Column("updated", UtcTime),
+    Column("job", Text),
+    # The size of the largest block in its trace, if it has one.
+    Column("largest_traced", BigInteger),
     Index(None, "listed", "id"),
+    Index(None, "job", "listed", "id"),
 )
 
 
@@ -28,4 +36,31 @@ labels = Table(
     Column("name", Text, primary_key=True),
     Column("value", Text, nullable=False),
     Index(None, "name", "value"),
+)
+
+# Where each site's blocks are counted. The rest of a site is in `events`.
+sites = Table(
+    "sites",
+    metadata,
+    run_column(),
+    Column("id", String(64), primary_key=True),
+    Column("space", String(16), nullable=False),
+    Column("library", Text, nullable=False),
+)
+
+processes = Table(
+    "processes",
+    metadata,
+    run_column(),
+    Column("id", String(64), primary_key=True),
+    # The `Share` of its standing checkpoint, as JSON.
+    Column("share", Text, nullable=False),
+    # That checkpoint names a site that has not arrived.
+    Column("waiting", Boolean, nullable=False),
+    # That checkpoint with only its verdicts of loss, as JSON, if it has any.
+    Column("losses", Text),
+    Column("rank", BigInteger),
+    # The times of its first and last sample, in microseconds.
+    Column("first_sample", BigInteger),
+    Column("last_sample", BigInteger),
 )

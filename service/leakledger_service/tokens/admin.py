@@ -33,6 +33,12 @@ def install(database: Database, path: Path) -> str:
     return token
 
 
+def is_revoked(database: Database, token: str) -> bool:
+    with database.reading() as connection:
+        found = store.find(connection, token)
+    return bool(found and found.revoked)
+
+
 def _create(path: Path) -> None:
     # A link appears whole and replaces nothing, so services that start together agree on one token.
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as file:

@@ -47,12 +47,16 @@ def find(connection: Connection, secret: str) -> Token | None:
 
 def revoke(connection: Connection, id: str) -> Token | None:
     """None if there is no such token. One that was revoked before keeps its date."""
-    chosen = id == _ID
+    chosen = _ID.in_([id])
     connection.execute(
         update(tokens).where(chosen, tokens.c.revoked.is_(None)).values(revoked=datetime.now(UTC))
     )
     row = connection.execute(_ALL.where(chosen)).first()
     return _token(row) if row else None
+
+
+def everything(connection: Connection) -> list[Token]:
+    return list(map(_token, connection.execute(_ALL.order_by(tokens.c.created, _ID))))
 
 
 def page(connection: Connection, paging: Paging) -> Page[Token]:

@@ -1,0 +1,1 @@
+"""The runs that share a `job` label, read as one."""

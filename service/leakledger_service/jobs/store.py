@@ -1,0 +1,73 @@
+"""A job has no row of its own. Its earliest run stands for it in the list."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, exists, func, select, tuple_
+
+from leakledger_core.report import Amounts
+from leakledger_core.terms import KINDS, SPACES, Amount, Space
+from leakledger_service.events.tables import events
+from leakledger_service.jobs import ranks
+from leakledger_service.jobs.schemas import Job
+from leakledger_service.paging import Page
+from leakledger_service.runs.schemas import RunQuery, RunRow
+from leakledger_service.runs.store import LATEST_FIRST
+from leakledger_service.runs.tables import processes, runs
+from leakledger_service.sql import among
+
+
+def page(connection: Connection, chosen: RunQuery) -> Page[Job]:
+    other = runs.alias("other")
+    earlier = exists().where(
+        other.c.job == runs.c.job, tuple_(other.c.listed, other.c.id) < tuple_(runs.c.listed, runs.c.id)
+    )
+    query = select(runs.c.listed, runs.c.id, runs.c.job).where(runs.c.job.is_not(None), ~earlier)
+    if conditions := chosen.conditions():
+        query = query.where(runs.c.job.in_(select(runs.c.job).where(*conditions).correlate(None)))
+    firsts, cursor = LATEST_FIRST.page(connection, query, chosen)
+
+    on_page = among(connection, runs.c.job, [first.job for first in firsts])
+    members: dict[str, list[RunRow]] = defaultdict(list)
+    for job, summary in connection.execute(select(runs.c.job, runs.c.summary).where(on_page)):
+        members[job].append(RunRow.model_validate_json(summary))
+    reported: dict[str, list[int]] = defaultdict(list)
+    ranked = select(runs.c.job, processes.c.rank).join_from(runs, processes).distinct()
+    for job, rank in connection.execute(ranked.where(on_page, processes.c.rank.is_not(None))):
+        reported[job].append(rank)
+    items = tuple(_job(first.job, members[first.job], reported[first.job]) for first in firsts)
+    return Page[Job](items=items, next=cursor)
+
+
+def run_ids(connection: Connection, job: str) -> Sequence[str]:
+    query = select(runs.c.id).where(runs.c.job == job).order_by(runs.c.listed, runs.c.id)
+    return connection.scalars(query).all()
+
+
+def size(connection: Connection, job: str) -> int:
+    """The characters in the events that its report is built from."""
+    query = select(func.sum(func.length(events.c.body))).join_from(events, runs).where(runs.c.job == job)
+    return connection.scalar(query) or 0
+
+
+def _job(name: str, members: Sequence[RunRow], reported: Sequence[int]) -> Job:
+    ends = [run.ended for run in members if run.ended]
+    return Job(
+        job=name,
+        runs=len(members),
+        hosts=len({run.host for run in members} - {None}),
+        started=min(run.started for run in members if run.started),
+        ended=max(ends) if len(ends) == len(members) else None,
+        complete=all(run.complete for run in members) and not ranks.gap(members, reported),
+        totals={space: _total(members, space) for space in SPACES},
+    )
+
+
+def _total(members: Sequence[RunRow], space: Space) -> Amounts:
+    parts = {kind: [run.totals[space].of(kind) for run in members] for kind in KINDS}
+    return Amounts.model_validate(
+        {
+            kind: Amount(bytes=sum(part.bytes for part in each), blocks=sum(part.blocks for part in each))
+            for kind, each in parts.items()
+        }
+    )

@@ -1,0 +1,111 @@
+"""Sums losses over runs. Whole periods are read ready-summed, so the cost does not follow the history."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
+
+from leakledger_core.state import worst_first
+from leakledger_core.terms import KINDS, Name
+from leakledger_service.losses.schemas import Losses, LossQuery, LossRow
+from leakledger_service.losses.tables import DAY, HALF, PERIODS, loss_sums, losses
+from leakledger_service.paging import Order
+from leakledger_service.runs.tables import runs
+from leakledger_service.runs.tally import COLUMNS, UNITS, amounts
+from leakledger_service.sql import is_sqlite, microseconds, moment
+
+_WORST_FIRST = Order(tuple[int, int, int, int, int, int, int, Name])
+# Beyond the years 1 to 9999, and a whole number of every period.
+_EVER = 2**22 * DAY
+
+# A library, a space, and its numbers: `runs` and the chosen columns.
+_Part = tuple[str, str, dict[str, int]]
+_Span = tuple[int, int]
+
+
+def summed(connection: Connection, chosen: LossQuery) -> Losses:
+    """This takes several queries, so `connection` has to be a snapshot."""
+    totals: dict[tuple[str, str], dict[str, int]] = {}
+    for library, space, numbers in _parts(connection, chosen):
+        total = totals.setdefault((library, space), dict.fromkeys(("runs", *COLUMNS), 0))
+        for column, number in numbers.items():
+            total[column] += number
+    rows = [
+        LossRow.model_validate(
+            {"library": library, "space": space, "runs": total["runs"]} | amounts([total[c] for c in COLUMNS])
+        )
+        for (library, space), total in totals.items()
+    ]
+    items, cursor = _WORST_FIRST.page_of(rows, worst_first, chosen)
+    return Losses(items=tuple(items), next=cursor)
+
+
+def _parts(connection: Connection, chosen: LossQuery) -> Iterator[_Part]:
+    if chosen.origin():
+        yield from _of_runs(connection, chosen, chosen.conditions())
+        return
+    since = microseconds(chosen.since) if chosen.since else -_EVER
+    until = microseconds(chosen.until) if chosen.until else _EVER
+    periods, edges = _cover((since, until))
+    yield from _of_runs(connection, chosen, chosen.conditions(), ~losses.c.summed)
+    if periods:
+        yield from _of_periods(connection, chosen, or_(*periods))
+    for start, end in edges:
+        within = [runs.c.started >= moment(start), runs.c.started <= moment(end - 1)]
+        yield from _of_runs(connection, chosen, within, losses.c.summed)
+
+
+def _cover(span: _Span) -> tuple[list[ColumnElement[bool]], list[_Span]]:
+    """The fewest periods that lie within a span of time, and what is left of it at the ends."""
+    periods, left = [], [span]
+    for days in PERIODS:
+        length, spans, left = days * DAY, left, []
+        for start, end in spans:
+            first, after = -(-start // length), end // length
+            if first < after:
+                periods.append(and_(loss_sums.c.days == days, loss_sums.c.period.between(first, after - 1)))
+                left += [(start, first * length), (after * length, end)]
+            else:
+                left.append((start, end))
+    return periods, [(start, end) for start, end in left if start < end]
+
+
+def _columns(chosen: LossQuery) -> list[str]:
+    return [f"{kind}_{unit}" for kind in KINDS if kind in chosen.kind or not chosen.kind for unit in UNITS]
+
+
+def _of_runs(
+    connection: Connection, chosen: LossQuery, of_run: list[ColumnElement[bool]], *of_row: ColumnElement[bool]
+) -> Iterator[_Part]:
+    columns = [losses.c[name] for name in _columns(chosen)]
+    halved = is_sqlite(connection)
+    terms = [half for column in columns for half in (column // HALF, column % HALF)] if halved else columns
+    group = losses.c.library, losses.c.space
+    query = select(*group, func.count(), *map(func.sum, terms)).where(*of_row).group_by(*group)
+    if chosen.kind:
+        query = query.where(or_(*(column > 0 for column in columns)))
+    if chosen.space:
+        query = query.where(losses.c.space.in_(set(chosen.space)))
+    if of_run:
+        query = query.join_from(losses, runs).where(*of_run)
+    return (_part(chosen, *row, halved=halved) for row in connection.execute(query).all())
+
+
+def _of_periods(connection: Connection, chosen: LossQuery, periods: ColumnElement[bool]) -> Iterator[_Part]:
+    terms = [loss_sums.c[f"{name}_{half}"] for name in _columns(chosen) for half in ("high", "low")]
+    group = loss_sums.c.library, loss_sums.c.space
+    query = select(*group, *map(func.sum, (loss_sums.c.runs, *terms))).group_by(*group)
+    query = query.where(periods, loss_sums.c.runs > 0)
+    if chosen.kind:
+        bits = sum(1 << KINDS.index(kind) for kind in set(chosen.kind))
+        query = query.where(loss_sums.c.kinds.bitwise_and(bits) > 0)
+    if chosen.space:
+        query = query.where(loss_sums.c.space.in_(set(chosen.space)))
+    return (_part(chosen, *row, halved=True) for row in connection.execute(query).all())
+
+
+def _part(chosen: LossQuery, library: str, space: str, count: Any, *sums: Any, halved: bool) -> _Part:
+    numbers = list(map(int, sums))
+    if halved:
+        numbers = [high * HALF + low for high, low in zip(numbers[::2], numbers[1::2], strict=True)]
+    return library, space, dict(zip(_columns(chosen), numbers, strict=True)) | {"runs": int(count)}

@@ -1,0 +1,71 @@
+"""What each process adds to its run's tally, and the span of its samples."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from leakledger_core.events import Checkpoint
+from leakledger_core.terms import LOSSES
+from leakledger_service.runs.tables import processes
+from leakledger_service.runs.tally import Account, Share, Tally
+from leakledger_service.sql import EPOCH, among, microseconds
+from leakledger_service.statements import replacing
+
+
+def waiting(connection: Connection, run_id: str) -> Sequence[str]:
+    """Those whose checkpoint names a site that had not arrived."""
+    query = select(processes.c.id).where(processes.c.run_id == run_id, processes.c.waiting)
+    return connection.scalars(query).all()
+
+
+def losses(connection: Connection, run_id: str) -> list[Checkpoint]:
+    """The standing checkpoints that have losses, with nothing but those."""
+    query = select(processes.c.losses).where(processes.c.run_id == run_id, processes.c.losses.is_not(None))
+    return [Checkpoint.model_validate_json(text) for text in connection.scalars(query)]
+
+
+def update(
+    connection: Connection,
+    run_id: str,
+    tally: Tally,
+    standing: Iterable[Checkpoint],
+    sampled: Iterable[Checkpoint],
+    accounts: Mapping[str, Account],
+) -> bool:
+    """Exchange the shares in `tally` for those of the standing checkpoints. True if a loss has changed."""
+    latest = {checkpoint.process: checkpoint for checkpoint in standing}
+    times: dict[str, list[int]] = {id: [] for id in latest}
+    for checkpoint in sampled:
+        times.setdefault(checkpoint.process, []).append(microseconds(checkpoint.time))
+    if not times:
+        return False
+    query = select(processes).where(processes.c.run_id == run_id, among(connection, processes.c.id, times))
+    stored = {row["id"]: dict(row) for row in connection.execute(query).mappings()}
+
+    rows, changed = [], False
+    for id, span in times.items():
+        old: dict[str, Any] = stored.get(id, {})
+        span += [old[end] for end in ("first_sample", "last_sample") if old.get(end) is not None]
+        row = old | {"first_sample": min(span, default=None), "last_sample": max(span, default=None)}
+        if id in latest:
+            share = Share.of(latest[id], accounts)
+            if old:
+                tally.count(Share.model_validate_json(old["share"]), -1)
+            tally.count(share)
+            row |= {"run_id": run_id, "id": id, "share": share.model_dump_json(), "waiting": share.waiting}
+            row |= {"losses": _only_losses(latest[id]), "rank": latest[id].rank}
+            changed |= row["losses"] != old.get("losses") or bool(old.get("waiting"))
+        rows.append(row)
+    connection.execute(replacing(connection, processes), rows)
+    return changed
+
+
+def _only_losses(checkpoint: Checkpoint) -> str | None:
+    verdicts = tuple(verdict for verdict in checkpoint.verdicts if verdict.kind in LOSSES)
+    if not verdicts:
+        return None
+    bare = Checkpoint(
+        process=checkpoint.process, number=0, time=EPOCH, rank=checkpoint.rank, verdicts=verdicts
+    )
+    return bare.model_dump_json(exclude_defaults=True)

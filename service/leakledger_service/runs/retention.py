@@ -1,0 +1,35 @@
+"""Deletes what the operator has said not to keep. Age is counted from a run's latest batch."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, delete, select, update
+
+from leakledger_service.losses import store as losses
+from leakledger_service.runs.tables import runs
+from leakledger_service.sql import among
+from leakledger_service.traces.tables import steps
+
+_RUNS_AT_ONCE = 100
+
+
+def delete_runs(connection: Connection, before: datetime) -> bool:
+    """Do a bounded part of the work. False if there was none left."""
+    if ids := _idle(connection, before, _RUNS_AT_ONCE):
+        with losses.withdrawing(connection, ids):
+            connection.execute(delete(runs).where(among(connection, runs.c.id, ids)))
+    return bool(ids)
+
+
+def delete_traces(connection: Connection, before: datetime) -> bool:
+    """Those of one run. False if there were none left."""
+    if ids := _idle(connection, before, 1, runs.c.largest_traced.is_not(None)):
+        connection.execute(delete(steps).where(steps.c.run_id == ids[0]))
+        connection.execute(update(runs).where(runs.c.id == ids[0]).values(largest_traced=None))
+    return bool(ids)
+
+
+def _idle(connection: Connection, before: datetime, count: int, *also: ColumnElement[bool]) -> Sequence[str]:
+    """A run that is locked is taking a batch, so it is not idle."""
+    query = select(runs.c.id).where(runs.c.updated < before, *also).limit(count)
+    return connection.scalars(query.with_for_update(skip_locked=True)).all()

@@ -1,0 +1,85 @@
+"""A run's sums, kept up by exchanging one process's share, so that a batch costs the same in any run.
+
+They have to equal what `RunState.report` gives from all the events. The tests hold the two together.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from leakledger_core.events import Checkpoint
+from leakledger_core.report import Run
+from leakledger_core.terms import KINDS, SPACES
+
+UNITS = ("bytes", "blocks")
+COLUMNS = tuple(f"{kind}_{unit}" for kind in KINDS for unit in UNITS)
+_OFFSET = {kind: COLUMNS.index(f"{kind}_bytes") for kind in KINDS}
+
+# A space and a library, joined by a blank.
+Account = str
+# The numbers are in the order of COLUMNS. None is all zeros.
+Sums = dict[Account, list[int]]
+
+
+def account(space: str, library: str) -> Account:
+    return f"{space} {library}"
+
+
+def space_and_library(account: Account) -> tuple[str, str]:
+    space, _, library = account.partition(" ")
+    return space, library
+
+
+def amounts(numbers: list[int]) -> dict[str, Any]:
+    """The fields of an `Amounts`."""
+    return {kind: {"bytes": numbers[at], "blocks": numbers[at + 1]} for kind, at in _OFFSET.items()}
+
+
+class Share(BaseModel):
+    """What one process adds to its run."""
+
+    sums: Sums
+    gaps: bool
+    waiting: bool
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, accounts: Mapping[str, Account]) -> "Share":
+        sums: Sums = {}
+        waiting = False
+        for verdict in checkpoint.verdicts:
+            if verdict.site not in accounts:
+                waiting = True
+            elif verdict.bytes or verdict.blocks:
+                numbers = sums.setdefault(accounts[verdict.site], [0] * len(COLUMNS))
+                numbers[_OFFSET[verdict.kind]] += verdict.bytes
+                numbers[_OFFSET[verdict.kind] + 1] += verdict.blocks
+        return cls(sums=sums, gaps=bool(checkpoint.gaps), waiting=waiting)
+
+
+class Tally(BaseModel):
+    sums: Sums = {}
+    processes: int = 0
+    expected_processes: int = 0
+    gaps: int = 0
+    waiting: int = 0
+
+    def count(self, share: Share, sign: int = 1) -> None:
+        self.processes += sign
+        self.gaps += sign * share.gaps
+        self.waiting += sign * share.waiting
+        for name, numbers in share.sums.items():
+            before = self.sums.pop(name, [0] * len(COLUMNS))
+            after = [old + sign * new for old, new in zip(before, numbers, strict=True)]
+            if any(after):
+                self.sums[name] = after
+
+    def completes(self, run: Run) -> bool:
+        lacking = self.gaps or self.waiting or self.processes < self.expected_processes
+        return bool(run.started and run.ended and not lacking)
+
+    def totals(self) -> dict[str, Any]:
+        rows: dict[str, list[list[int]]] = {space: [[0] * len(COLUMNS)] for space in SPACES}
+        for name, numbers in self.sums.items():
+            rows[space_and_library(name)[0]].append(numbers)
+        return {space: amounts(list(map(sum, zip(*each, strict=True)))) for space, each in rows.items()}

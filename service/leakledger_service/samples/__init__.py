@@ -1,0 +1,1 @@
+"""Each site's counters over time, and memory by library from them."""

@@ -1,0 +1,152 @@
+"""Memory by library over time. From its first sample to its last, a process counts with its latest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic_core import from_json
+from sqlalchemy import BigInteger, ColumnElement, Connection, case, cast, func, literal, select
+
+from leakledger_core.terms import SPACES
+from leakledger_service.paging import Order
+from leakledger_service.runs import sites
+from leakledger_service.runs.tables import processes, runs
+from leakledger_service.runs.tally import Account, space_and_library
+from leakledger_service.samples.schemas import MAX_STEP, Memory, MemoryQuery, Point
+from leakledger_service.samples.store import UNPLACED
+from leakledger_service.samples.tables import samples
+from leakledger_service.sql import microseconds, moment
+
+# A page has fewer points where they would take more samples than this.
+MAX_SAMPLES_A_PAGE = 100_000
+
+_SECOND = 10**6
+_ROUND_STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200)
+_DAY = 86_400
+_NEXT_POINT = Order(
+    tuple[Annotated[int, Field(ge=-(2**60), le=2**60)], Annotated[int, Field(ge=1, le=MAX_STEP)]]
+)
+
+_Conditions = list[ColumnElement[bool]]
+_Held = dict[Account, list[int]]
+
+
+def series(connection: Connection, chosen: MemoryQuery) -> Memory:
+    place = _NEXT_POINT.place(chosen)
+    which = _processes(chosen)
+    span = select(func.min(processes.c.first_sample), func.max(processes.c.last_sample)).where(*which)
+    first, last = connection.execute(span).one()
+    if first is not None and chosen.since:
+        first = max(first, microseconds(chosen.since))
+    if last is not None and chosen.until:
+        last = min(last, microseconds(chosen.until) - 1)
+    if first is None or last is None or first > last:
+        return Memory(items=(), next=None, step=chosen.step or 1)
+
+    seconds = place[1] if place else chosen.step or _step_for(first, last, chosen.limit)
+    step = seconds * _SECOND
+    start = place[0] if place else first - first % step
+    count = max(min(chosen.limit, (last - start) // step + 1), 0)
+    while count > 1 and _cost(connection, which, start, step, count) > MAX_SAMPLES_A_PAGE:
+        count //= 2
+    end = start + count * step
+    points = tuple(_points(connection, chosen, which, range(start, end, step), last)) if count else ()
+    return Memory(
+        items=points, next=_NEXT_POINT.cursor((end, seconds)) if end <= last else None, step=seconds
+    )
+
+
+def _processes(chosen: MemoryQuery) -> _Conditions:
+    conditions: _Conditions = []
+    if chosen.run:
+        conditions.append(processes.c.run_id == chosen.run)
+    if origin := chosen.origin():
+        conditions.append(processes.c.run_id.in_(select(runs.c.id).where(*origin)))
+    if chosen.since:
+        conditions.append(processes.c.last_sample >= microseconds(chosen.since))
+    if chosen.until:
+        conditions.append(processes.c.first_sample < microseconds(chosen.until))
+    return conditions
+
+
+def _step_for(first: int, last: int, points: int) -> int:
+    for seconds in _ROUND_STEPS:
+        if last // (seconds * _SECOND) - first // (seconds * _SECOND) < points:
+            return seconds
+    return min(((last - first) // (max(points - 1, 1) * _DAY * _SECOND) + 1) * _DAY, MAX_STEP)
+
+
+def _big(number: int) -> ColumnElement[int]:
+    return literal(number, BigInteger)
+
+
+def _steps(start: int, step: int, count: int) -> tuple[ColumnElement[int], ColumnElement[int], _Conditions]:
+    """The numbers of a process's first and last step on the page, and what it takes to have any."""
+    first, last, end = processes.c.first_sample, processes.c.last_sample, start + count * step
+    return (
+        case((first > start, (first - start) // _big(step)), else_=_big(0)),
+        case((last < end, (last - start) // _big(step)), else_=_big(count - 1)),
+        [first < end, last >= start],
+    )
+
+
+def _cost(connection: Connection, which: _Conditions, start: int, step: int, count: int) -> int:
+    first, last, on_page = _steps(start, step, count)
+    return int(connection.scalar(select(func.sum(last - first + 1)).where(*which, *on_page)) or 0)
+
+
+def _points(
+    connection: Connection, chosen: MemoryQuery, which: _Conditions, times: range, last_time: int
+) -> Iterator[Point]:
+    first, last, on_page = _steps(times.start, times.step, len(times))
+    seeds = select(
+        processes.c.run_id, processes.c.id, cast(first, BigInteger).label("n"), last.label("final")
+    )
+    grid = seeds.where(*which, *on_page).cte("grid", recursive=True)
+    grid = grid.union_all(
+        select(grid.c.run_id, grid.c.id, grid.c.n + 1, grid.c.final).where(grid.c.n < grid.c.final)
+    )
+    step_end = (grid.c.n + 1) * _big(times.step) + _big(times.start)
+    latest = (
+        select(samples.c.libraries)
+        .where(samples.c.run_id == grid.c.run_id, samples.c.process == grid.c.id)
+        .where(samples.c.time < case((step_end > last_time, _big(last_time + 1)), else_=step_end))
+        .order_by(samples.c.time.desc(), samples.c.number.desc())
+        .limit(1)
+    )
+
+    counts: Counter[int] = Counter()
+    held: dict[int, _Held] = defaultdict(dict)
+    unplaced: dict[str, list[tuple[int, str, list[int]]]] = defaultdict(list)
+    for n, run_id, text in connection.execute(select(grid.c.n, grid.c.run_id, latest.scalar_subquery())):
+        counts[n] += 1
+        for name, numbers in from_json(text or "{}").items():
+            if name.startswith(UNPLACED):
+                unplaced[run_id].append((n, space_and_library(name)[1], numbers))
+            else:
+                _add(held[n], name, numbers)
+    for run_id, entries in unplaced.items():
+        accounts = sites.accounts(connection, run_id, {site for _, site, _ in entries})
+        for n, site, numbers in entries:
+            if site in accounts:
+                _add(held[n], accounts[site], numbers)
+    for n, time in enumerate(times):
+        libraries = _libraries(held[n], chosen)
+        yield Point.model_validate({"time": moment(time), "processes": counts[n], "libraries": libraries})
+
+
+def _add(held: _Held, name: Account, numbers: list[int]) -> None:
+    total = held.setdefault(name, [0, 0])
+    total[0] += numbers[0]
+    total[1] += numbers[1]
+
+
+def _libraries(held: _Held, chosen: MemoryQuery) -> list[dict[str, Any]]:
+    rows = sorted((*space_and_library(name), *numbers) for name, numbers in held.items())
+    return [
+        {"library": library, "space": space, "bytes": size, "blocks": blocks}
+        for wanted in SPACES
+        for space, library, size, blocks in rows
+        if space == wanted and (space in chosen.space or not chosen.space)
+    ]

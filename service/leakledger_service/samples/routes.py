@@ -1,0 +1,29 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from leakledger_core.terms import Id
+from leakledger_service.database import CurrentDatabase
+from leakledger_service.paging import Page
+from leakledger_service.runs.routes import NO_SUCH_RUN, require_run
+from leakledger_service.samples import memory, store
+from leakledger_service.samples.schemas import Memory, MemoryQuery, Sample, SampleQuery
+
+router = APIRouter(tags=["samples"])
+
+
+@router.get("/memory", responses=NO_SUCH_RUN)
+def list_memory(database: CurrentDatabase, chosen: Annotated[MemoryQuery, Query()]) -> Memory:
+    """Live memory by library and space over time, summed over the processes of the matching runs."""
+    with database.snapshot() as connection:
+        if chosen.run:
+            require_run(connection, chosen.run)
+        return memory.series(connection, chosen)
+
+
+@router.get("/runs/{id}/samples", responses=NO_SUCH_RUN)
+def list_samples(database: CurrentDatabase, id: Id, chosen: Annotated[SampleQuery, Query()]) -> Page[Sample]:
+    """Each site's counters at each checkpoint that is kept, by process and then by time."""
+    with database.reading() as connection:
+        require_run(connection, id)
+        return store.page(connection, id, chosen)

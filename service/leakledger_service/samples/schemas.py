@@ -1,0 +1,60 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from leakledger_core.terms import Id, Record, Space
+from leakledger_service.paging import Page, Paging
+from leakledger_service.runs.filters import OriginFilter, QueryTime
+
+MAX_STEP = 10**10
+
+
+class Window(Paging):
+    since: QueryTime | None = Field(None, description="At or after this time.")
+    until: QueryTime | None = Field(None, description="Before this time.")
+
+
+class SampleQuery(Window):
+    process: Id | None = None
+    site: Id | None = None
+
+
+class SiteSample(Record):
+    site: str
+    library: str | None = Field(description="Null if the site has not arrived.")
+    space: Space | None
+    live_bytes: int
+    allocations: int
+    frees: int
+
+
+class Sample(Record):
+    process: str
+    time: datetime
+    number: int = Field(description="Of the checkpoint.")
+    sites: tuple[SiteSample, ...]
+
+
+class MemoryQuery(Window, OriginFilter):
+    run: Id | None = None
+    space: list[Space] = Field([], description="Only these spaces.")
+    step: int | None = Field(
+        None, ge=1, le=MAX_STEP, description="Seconds between points. By default, what fits one page."
+    )
+
+
+class Held(Record):
+    library: str
+    space: Space
+    bytes: int
+    blocks: int
+
+
+class Point(Record):
+    time: datetime = Field(description="The start of the step. Each process counts with its last sample.")
+    processes: int
+    libraries: tuple[Held, ...]
+
+
+class Memory(Page[Point]):
+    step: int

@@ -1,0 +1,93 @@
+"""Writes a checkpoint's counters as a sample, and reads them back site by site."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, select
+
+from leakledger_core.events import Checkpoint, Usage
+from leakledger_core.terms import MAX_COUNT, Count, Id
+from leakledger_service.paging import Order, Page
+from leakledger_service.runs import sites
+from leakledger_service.runs.tally import Account, account, space_and_library
+from leakledger_service.samples.schemas import Sample, SampleQuery
+from leakledger_service.samples.tables import samples
+from leakledger_service.sql import microseconds, moment
+from leakledger_service.statements import skipping
+
+# In `libraries`, this stands for the space of a site that had not arrived, and its id for the library.
+UNPLACED = "?"
+MAX_SITES_A_PAGE = 50_000
+
+_Time = Annotated[int, Field(ge=-MAX_COUNT, le=MAX_COUNT)]
+_BY_PROCESS = Order(tuple[Id, _Time, Count], samples.c.process, samples.c.time, samples.c.number)
+
+
+def holds(usage: Usage) -> bool:
+    return usage.live_bytes > 0 or usage.allocations > usage.frees
+
+
+def add(
+    connection: Connection, run_id: str, checkpoints: Iterable[Checkpoint], accounts: Mapping[str, Account]
+) -> None:
+    if rows := [row(run_id, checkpoint, accounts) for checkpoint in checkpoints]:
+        connection.execute(skipping(connection, samples), rows)
+
+
+def row(run_id: str, checkpoint: Checkpoint, accounts: Mapping[str, Account]) -> dict[str, Any]:
+    libraries: dict[Account, list[int]] = {}
+    for usage in filter(holds, checkpoint.usage):
+        held = libraries.setdefault(accounts.get(usage.site) or account(UNPLACED, usage.site), [0, 0])
+        held[0] += usage.live_bytes
+        held[1] += max(usage.allocations - usage.frees, 0)
+    counters = [(usage.site, usage.live_bytes, usage.allocations, usage.frees) for usage in checkpoint.usage]
+    return {
+        "run_id": run_id,
+        "process": checkpoint.process,
+        "time": microseconds(checkpoint.time),
+        "number": checkpoint.number,
+        "tier": 0,
+        "libraries": to_json(libraries).decode(),
+        "sites": zlib.compress(to_json(counters), 1),
+    }
+
+
+def page(connection: Connection, run_id: str, chosen: SampleQuery) -> Page[Sample]:
+    query = select(samples).where(samples.c.run_id == run_id)
+    if chosen.process:
+        query = query.where(samples.c.process == chosen.process)
+    if chosen.since:
+        query = query.where(samples.c.time >= microseconds(chosen.since))
+    if chosen.until:
+        query = query.where(samples.c.time < microseconds(chosen.until))
+    rows, cursor = _BY_PROCESS.page(connection, query, chosen)
+
+    unpacked: list[list[Any]] = []
+    room = MAX_SITES_A_PAGE
+    for found in rows:
+        counters = from_json(zlib.decompress(found.sites))
+        unpacked.append([each for each in counters if chosen.site in (None, each[0])])
+        room -= len(unpacked[-1])
+        if room <= 0 and found is not rows[-1]:
+            cursor = _BY_PROCESS.cursor((found.process, found.time, found.number))
+            break
+    accounts = sites.accounts(connection, run_id, {each[0] for counters in unpacked for each in counters})
+    items = (
+        Sample.model_validate(
+            {"process": found.process, "time": moment(found.time), "number": found.number}
+            | {"sites": [_site(accounts, *each) for each in counters]}
+        )
+        for found, counters in zip(rows, unpacked, strict=False)
+    )
+    return Page[Sample](items=tuple(items), next=cursor)
+
+
+def _site(
+    accounts: Mapping[str, Account], site: str, live_bytes: int, allocations: int, frees: int
+) -> dict[str, Any]:
+    space, library = space_and_library(accounts[site]) if site in accounts else (None, None)
+    counters = {"live_bytes": live_bytes, "allocations": allocations, "frees": frees}
+    return {"site": site, "library": library, "space": space} | counters

@@ -1,0 +1,1 @@
+"""Single allocations and frees, from `run --events all`."""

@@ -1,0 +1,20 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from leakledger_core.terms import Id
+from leakledger_service.database import CurrentDatabase
+from leakledger_service.paging import Page
+from leakledger_service.runs.routes import NO_SUCH_RUN, require_run
+from leakledger_service.traces import store
+from leakledger_service.traces.schemas import Step, StepQuery
+
+router = APIRouter(tags=["traces"])
+
+
+@router.get("/runs/{id}/trace", responses=NO_SUCH_RUN)
+def list_steps(database: CurrentDatabase, id: Id, chosen: Annotated[StepQuery, Query()]) -> Page[Step]:
+    """The single allocations and frees of a run that was made with `--events all`, oldest first."""
+    with database.reading() as connection:
+        require_run(connection, id)
+        return store.page(connection, id, chosen)

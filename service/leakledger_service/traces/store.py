@@ -1,0 +1,71 @@
+"""One row for each allocation or free, found by time or by address."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, and_, false, or_, select, update
+
+from leakledger_core.events import Trace
+from leakledger_core.terms import MAX_COUNT, Count, Id
+from leakledger_service.paging import Order, Page
+from leakledger_service.runs.tables import runs, sites
+from leakledger_service.sql import insert_new, microseconds, moment
+from leakledger_service.traces.schemas import Step, StepQuery
+from leakledger_service.traces.tables import steps
+
+_IN_ORDER = Order(tuple[Count, Id, Count], steps.c.time, steps.c.process, steps.c.number)
+
+
+def add(connection: Connection, run_id: str, traces: Sequence[Trace]) -> None:
+    for trace in traces:
+        named = dict(enumerate(trace.sites))
+        rows = [
+            (run_id, time, trace.process, min(number, MAX_COUNT), action == "free", at, size, named.get(site))
+            for number, (time, action, at, size, site) in enumerate(trace.steps, trace.number)
+        ]
+        insert_new(connection, steps, rows)
+    largest = max((size for trace in traces for _, _, _, size, _ in trace.steps), default=None)
+    if largest is not None:
+        smaller = or_(runs.c.largest_traced.is_(None), runs.c.largest_traced < largest)
+        connection.execute(update(runs).where(runs.c.id == run_id, smaller).values(largest_traced=largest))
+
+
+def page(connection: Connection, run_id: str, chosen: StepQuery) -> Page[Step]:
+    its_site = and_(sites.c.run_id == steps.c.run_id, sites.c.id == steps.c.site)
+    query = select(steps, sites.c.library, sites.c.space).outerjoin_from(steps, sites, its_site)
+    query = query.where(steps.c.run_id == run_id)
+    if chosen.address:
+        address = int(chosen.address, 16 if "x" in chosen.address.lower() else 10)
+        query = query.where(_containing(connection, run_id, address))
+    if chosen.since:
+        query = query.where(steps.c.time >= _nanoseconds(chosen.since))
+    if chosen.until:
+        query = query.where(steps.c.time < _nanoseconds(chosen.until))
+    if chosen.process:
+        query = query.where(steps.c.process == chosen.process)
+    if chosen.site:
+        query = query.where(steps.c.site == chosen.site)
+    if chosen.action:
+        query = query.where(steps.c.freed == (chosen.action == "free"))
+    rows, cursor = _IN_ORDER.page(connection, query, chosen)
+    items = (
+        Step.model_validate(
+            {**row._mapping, "time": moment(row.time // 1000), "nanoseconds": row.time}
+            | {"action": "free" if row.freed else "alloc", "address": hex(row.address)}
+        )
+        for row in rows
+    )
+    return Page[Step](items=tuple(items), next=cursor)
+
+
+def _containing(connection: Connection, run_id: str, address: int) -> ColumnElement[bool]:
+    largest = connection.scalar(select(runs.c.largest_traced).where(runs.c.id == run_id))
+    if largest is None or address > MAX_COUNT:
+        return false()
+    # No block that starts further down can reach it, which bounds the search of the index.
+    near = steps.c.address.between(address - largest, address)
+    return and_(near, or_(steps.c.address == address, steps.c.bytes > address - steps.c.address))
+
+
+def _nanoseconds(time: datetime) -> int:
+    return min(max(microseconds(time) * 1000, 0), MAX_COUNT)
