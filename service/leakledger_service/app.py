@@ -15,6 +15,7 @@ from leakledger_service import bodies, health, metrics, openapi, upkeep
 from leakledger_service.database import Database
 from leakledger_service.errors import BadFields, DatabaseUnavailable, Problem, bad_fields, unavailable
 from leakledger_service.events import routes as events
+from leakledger_service.hosts import routes as hosts
 from leakledger_service.issues import routes as issues
 from leakledger_service.issues import webhook
 from leakledger_service.jobs import routes as jobs
@@ -81,6 +82,7 @@ def _api(before_query: Callable[[], None] | None) -> APIRouter:
     api.include_router(tokens.router, dependencies=[Depends(needs("admin"))])
     # These name a scope on each route.
     api.include_router(issues.router, dependencies=fresh)
+    api.include_router(hosts.router)
     return api
 
 
