@@ -13,6 +13,7 @@ from leakledger import batching, spool
 from leakledger.errors import UserError
 from leakledger.spool import Spool
 from leakledger_core.events import Batch, Checkpoint, Event, Gap, Trace
+from leakledger_core.terms import MAX_COUNT
 
 DEFAULT_CAP = 256 << 20
 TRACES_LEFT_OUT = "The spool was near its cap, so some single allocations and frees are left out."
@@ -23,8 +24,8 @@ _LOOKS_PER_CAP = 64
 
 def cap() -> int:
     text = os.environ.get("LEAKLEDGER_SPOOL_CAP", "").strip()
-    with suppress(ValidationError, OverflowError):
-        if (size := int(TypeAdapter(ByteSize).validate_python(text or DEFAULT_CAP))) > 0:
+    with suppress(ValueError, OverflowError):
+        if 0 < (size := int(TypeAdapter(ByteSize).validate_python(text or DEFAULT_CAP))) <= MAX_COUNT:
             return size
     raise UserError(f"LEAKLEDGER_SPOOL_CAP is {text[:40]!r}, which is not a size; write it like 512MiB")
 

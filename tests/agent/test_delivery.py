@@ -1,5 +1,8 @@
+import errno
 import json
+import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -13,6 +16,7 @@ from leakledger import spool
 from leakledger.delivery import Outcome, deliver
 from leakledger.drain import BATCH_MISSING
 from support.samples import leaky_run
+from support.tools import need
 
 TOKEN = "a-secret-token"
 
@@ -195,3 +199,53 @@ def test_several_deliveries_at_once_lose_nothing(server):
         outcomes = list(pool.map(deliver, [None] * 4))
     assert {outcome.problem for outcome in outcomes} == {None}
     assert (set(posted(server)), spool.waiting()) == (runs | set("abc"), [])
+
+
+def test_a_runs_own_batches_go_first(server):
+    assert deliver(first="c").waiting == 0
+    assert posted(server)[0] == "c"
+
+
+def test_a_refusal_on_a_full_disk_still_gives_a_gap_and_blocks_nothing(server, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "mkdir", full)
+    monkeypatch.setattr(os, "fsync", full)
+    server.respond = lambda handler, batch: handler.answer(
+        422 if (batch["run"], batch["sender"]) == ("a", "agent") else 200
+    )
+    outcome = deliver()
+    assert (outcome.waiting, outcome.stopped, posted(server)) == (1, False, ["a", "a", "b", "c"])
+    assert "refused" in outcome.problem
+
+
+def test_no_token_goes_beyond_loopback_in_clear_text_unless_allowed(server, monkeypatch):
+    """The stand-in is the proxy, so that no other host is ever looked up."""
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("LEAKLEDGER_SERVER", "http://service.invalid")
+    monkeypatch.setenv("LEAKLEDGER_ALLOW_HTTP", "0")
+    assert "clear text" in deliver().problem
+    assert server.requests == []
+    monkeypatch.setenv("LEAKLEDGER_ALLOW_HTTP", "1")
+    assert deliver().delivered == 3
+
+
+def test_a_private_authority_is_trusted_only_when_named(server, monkeypatch, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test"
+    options += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([need("openssl"), *options.split(), "-out", certificate, "-keyout", key], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    accept = server.get_request
+    server.get_request = lambda: (context.wrap_socket(accept()[0], server_side=True), ("", 0))
+    monkeypatch.setenv("LEAKLEDGER_SERVER", server.url.replace("http", "https"))
+    assert "LEAKLEDGER_CA_FILE" in deliver().problem
+    monkeypatch.setenv("LEAKLEDGER_CA_FILE", str(key))
+    assert "cannot read certificates" in deliver().problem
+    assert server.requests == []
+    monkeypatch.setenv("LEAKLEDGER_CA_FILE", str(certificate))
+    assert deliver().delivered == 3

@@ -1,14 +1,20 @@
 import errno
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
 
-from leakledger import batching, spool
-from leakledger_core.events import Batch, Gap, Usage
+from leakledger import batching, spool, spool_cap
+from leakledger.drain import Drain
+from leakledger.errors import UserError
+from leakledger_core.events import Batch, Gap, Trace, Usage
+from leakledger_core.state import RunState
 from leakledger_core.terms import MAX_BATCH_BYTES, MAX_TEXT
-from support.samples import checkpoint, leaky_run, site, verdict
+from support.samples import checkpoint, fault, leaky_run, run_events, shuffled_with_repeats, site, verdict
 
 LARGE = [site(f"s{number}", why="é" * MAX_TEXT) for number in range(300)]
 
@@ -91,3 +97,70 @@ def test_a_job_that_only_spools_does_not_load_an_http_client():
         "import sys; from leakledger import delivery; delivery.deliver(); sys.exit('httpx' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def spooled_report():
+    return RunState("r", [event for batch in spooled() for event in batch.events]).report()
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(run_events.flatmap(shuffled_with_repeats))
+def test_thinning_never_changes_a_report(home, monkeypatch, events):
+    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
+    shutil.rmtree(home, ignore_errors=True)
+    writer = spool.Writer("r")
+    for event in events:
+        writer.write([event])
+    before = spooled_report()
+    spool_cap.thin(spool.USERS, 1)
+    assert spooled_report() == before
+
+
+def test_near_the_cap_checkpoints_are_thinned_evenly_and_single_events_go_last():
+    writer, usage = spool.Writer("r"), [Usage(site="s")] * 50
+    writer.write(
+        [*leaky_run(), fault(), Trace(process="p", number=0, sites=["s"], steps=[(1, "free", 1, 1, 0)])]
+    )
+    for number in range(1, 17):
+        writer.write([checkpoint(verdict(bytes=number), number=number, usage=usage)])
+    size, before = sum(spool.USERS.sizes().values()), spooled_report()
+
+    def numbers(kind):
+        return [event.number for batch in spooled() for event in batch.events if event.type == kind]
+
+    assert spool_cap.thin(spool.USERS, 2 * size) == size
+    assert spool_cap.thin(spool.USERS, size) <= 0.6 * size
+    assert (numbers("checkpoint")[:4], numbers("trace"), spooled_report()) == ([0, 2, 4, 6], [0], before)
+    assert spool_cap.thin(spool.USERS, 1) > 1
+    after = spooled_report()
+    assert (numbers("checkpoint"), numbers("trace"), after.gaps) == ([16], [], (spool_cap.TRACES_LEFT_OUT,))
+    assert (after.findings, after.faults) == (before.findings, before.faults)
+
+
+def test_the_cap_is_a_size(monkeypatch):
+    monkeypatch.setenv("LEAKLEDGER_SPOOL_CAP", "1.5 GiB")
+    assert spool_cap.cap() == 3 << 29
+    for text in ("0", "-1", "lots", "9" * 400):
+        monkeypatch.setenv("LEAKLEDGER_SPOOL_CAP", text)
+        with pytest.raises(UserError, match="not a size"):
+            spool_cap.cap()
+
+
+def test_the_errors_that_nfs_gives_for_success_are_not_failures(monkeypatch):
+    """Simulated: a rename that was repeated, and a file that another node has removed."""
+    rename = Path.rename
+
+    def repeated(source, target):
+        rename(source, target)
+        rename(source, target)
+
+    def stale(_path):
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    monkeypatch.setattr(Path, "rename", repeated)
+    spool.Writer("r").write(leaky_run())
+    assert spooled_report().complete
+    monkeypatch.setattr(Path, "read_bytes", stale)
+    drain = Drain(pytest.fail)
+    drain.run()
+    assert drain.problem() is None

@@ -108,10 +108,6 @@ class Jobs:
         earlier = [e for e in table.values() if e.parent == supervisor.pid and e.started <= auditor.started]
         command = sorted((e for e in earlier if e != auditor), key=lambda e: (e.started, e.pid))[:1]
         leaders = {each.pid: each.started for each in (supervisor, *command)}
-        # A container's root has fewer rights than a process that we would start as root.
-        lesser_root = peer.uid == 0 and bool(
-            procfs.capabilities(os.getpid()) & ~procfs.capabilities(peer.pid)
-        )
         return Job(
             run=run,
             folder=folder,
@@ -121,7 +117,7 @@ class Jobs:
             boot=self._boot,
             leaders=leaders,
             members=leaders,
-            recoverable=os.geteuid() in (0, peer.uid) and not lesser_root,
+            recoverable=_can_stand_in_for(peer),
         )
 
     def _save(self, job: Job) -> None:
@@ -130,6 +126,14 @@ class Jobs:
             staged = self._folder / "staged"
             staged.write_text(job.model_dump_json())
             staged.replace(self._folder / f"{job.run}.json")
+
+
+def _can_stand_in_for(peer: Peer) -> bool:
+    """Whether a child of ours, as this user, would see the same files with no more rights than they have."""
+    ours = os.getpid()
+    lesser_root = peer.uid == 0 and procfs.capabilities(ours) & ~procfs.capabilities(peer.pid)
+    same_files = procfs.root_of(peer.pid) == procfs.root_of(ours)
+    return os.geteuid() in (0, peer.uid) and same_files and not lesser_root
 
 
 def _children(table: dict[int, Entry]) -> dict[int, list[int]]:

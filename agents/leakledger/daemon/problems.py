@@ -21,7 +21,7 @@ class Problems:
             before = self._by_topic.pop(topic, None)
             if problem:
                 problem = self._by_topic[topic] = storable(one_line(problem))
-        if problem != before:
+        if (problem or None) != before:
             log.warning("%s: %s", topic, problem or "working again")
 
     def current(self) -> tuple[str, ...]:

@@ -44,6 +44,14 @@ def groups(pid: int) -> tuple[int, ...]:
     return tuple(map(int, _status(pid, b"Groups")))
 
 
+def root_of(pid: int) -> list[bytes]:
+    """The device and folder that are its `/`, which differ for a process in a container."""
+    with suppress(OSError):
+        mounts = [line.split() for line in Path(f"/proc/{pid}/mountinfo").read_bytes().splitlines()]
+        return next((mount[2:4] for mount in reversed(mounts) if mount[4] == b"/"), [])
+    return []
+
+
 def boot() -> str:
     with suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

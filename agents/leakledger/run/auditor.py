@@ -47,8 +47,11 @@ def main(audit: Audit) -> int:
     recovering.start()
     wait_status = auditor.follow()
     report = auditor.conclude(wait_status)
-    manifest.withdraw(audit.folder)
-    if wait_status is None:
+    # A command that outlives a killed supervisor keeps its ledgers, for a recovery once it has ended.
+    if wait_status is not None:
+        manifest.withdraw(audit.folder)
+    elif not (plan.upload and auditor.outlived):
+        manifest.withdraw(audit.folder)
         shutil.rmtree(audit.folder, ignore_errors=True)
     recovering.join(_SECONDS_FOR_RECOVERY)
     problems += auditor.outbox.finish()
@@ -86,9 +89,10 @@ class _Auditor:
         self._failures: set[str] = set()
         self._crashed: set[int] = set()
         self._processes = Processes(audit, self._sites, self._answer_user, self._post, self._step)
-        self._watch = coverage.Watch(os.getppid())
+        self._watch = coverage.Watch(audit.supervisor_pid)
         self._recording = threading.Lock()
-        self.outbox = Outbox(audit.manifest.run, audit.plan.upload, audit.folder)
+        self.outlived = False  # by the command
+        self.outbox = Outbox(audit.manifest.run, audit.plan.upload, audit.folder, audit.supervisor_pid)
         self.outbox.add([recovery.start_of(audit.manifest)])
         threading.Thread(target=self._processes.serve, daemon=True).start()
         with suppress(UserError):
@@ -131,6 +135,7 @@ class _Auditor:
 
     def conclude(self, status: int | None) -> Report:
         ended = datetime.now(UTC)
+        self.outlived = manifest.workload_runs(self._audit.folder)
         # Workers often exit just after the process that started them.
         deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
         while ((running := self._close_ended()) or self._watch.left_running()) and status is not None:

@@ -23,11 +23,11 @@ _MOST_UNSPOOLED_TRACES = 20
 
 
 class Outbox:
-    def __init__(self, run_id: str, upload: bool, folder: Path) -> None:
+    def __init__(self, run_id: str, upload: bool, folder: Path, supervisor: int) -> None:
         self.state = RunState(run_id)
         self._writer = spool.Writer(run_id) if upload else None
         self._folder = folder
-        self._supervisor = os.getppid()
+        self._supervisor = supervisor
         self._unspooled: list[Event] = []
         self._spool_problem: str | None = None
         self._delivering: threading.Thread | None = None

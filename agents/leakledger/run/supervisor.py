@@ -41,6 +41,7 @@ class Audit(NamedTuple):
     listener: socket.socket
     supervisor: socket.socket  # takes requests to hold a process, and brings the workload's wait status
     manifest: Manifest
+    supervisor_pid: int
 
 
 def run(plan: Plan) -> NoReturn:
@@ -56,7 +57,7 @@ def run(plan: Plan) -> NoReturn:
     try:
         try:
             folder = launch.make_folder()
-            audit = Audit(plan, folder, _listen(folder), theirs, _describe(plan))
+            audit = Audit(plan, folder, _listen(folder), theirs, _describe(plan), os.getpid())
             manifest.write(folder, audit.manifest)
             if not launch.is_32_bit(program):
                 environment = launch.audited_environment(plan, folder)

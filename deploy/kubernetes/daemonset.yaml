@@ -1,0 +1,63 @@
+# The daemon on every NVIDIA node. docs/deployment.md says how to make its ConfigMap and Secret.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: leakledger
+  labels:
+    # For hostPID and hostPath.
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: leakledger-agent
+  namespace: leakledger
+spec:
+  selector:
+    matchLabels: { app.kubernetes.io/name: leakledger-agent }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: leakledger-agent }
+    spec:
+      # The driver and the socket name processes by the node's ids.
+      hostPID: true
+      runtimeClassName: nvidia
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      nodeSelector: { nvidia.com/gpu.present: "true" }
+      tolerations:
+        - { key: nvidia.com/gpu, operator: Exists, effect: NoSchedule }
+      containers:
+        - name: agent
+          image: registry.example.org/leakledger:0.1.0
+          args: [agent, --node-name, $(NODE_NAME), --token-file, /etc/leakledger/token]
+          envFrom:
+            - configMapRef: { name: leakledger-agent }
+          env:
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+            - { name: LEAKLEDGER_HOME, value: /var/lib/leakledger-agent }
+            # It sees every GPU through NVML, and takes none from the scheduler.
+            - { name: NVIDIA_VISIBLE_DEVICES, value: all }
+            - { name: NVIDIA_DRIVER_CAPABILITIES, value: utility }
+          securityContext:
+            # Root, so that jobs trust its socket.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          resources:
+            requests: { cpu: 20m, memory: 128Mi }
+            limits: { memory: 1Gi }
+          volumeMounts:
+            - { name: socket, mountPath: /run/leakledger }
+            - { name: state, mountPath: /var/lib/leakledger-agent }
+            - { name: secret, mountPath: /etc/leakledger, readOnly: true }
+      volumes:
+        - name: socket
+          hostPath: { path: /run/leakledger, type: DirectoryOrCreate }
+        - name: state
+          hostPath: { path: /var/lib/leakledger-agent, type: DirectoryOrCreate }
+        - name: secret
+          secret: { secretName: leakledger-agent, defaultMode: 0400 }
