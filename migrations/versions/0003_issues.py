@@ -60,7 +60,11 @@ def upgrade() -> None:
         required={**_SEEN, **_SIZES, "workloads": sa.Integer(), "digest": _DIGEST},
         optional={"resolved": _TIME, "regressed_in": _ID, "trend": _WORD},
         owner=("last_run", "audits.run_id"),
-        indexes=["last_run", *(f"{column} fingerprint" for column in sorts)],
+        indexes=[
+            "last_run",
+            "detection last_seen fingerprint",
+            *(f"{column} fingerprint" for column in sorts),
+        ],
     )
     _table(
         "descriptions",
@@ -76,7 +80,7 @@ def upgrade() -> None:
         },
         optional={"space": _WORD},
         owner=("fingerprint", "issues.fingerprint"),
-        indexes=["library"],
+        indexes=["kind", "library"],
     )
     _table(
         "reviews",

@@ -57,13 +57,16 @@ def _runs_without(fingerprint: str) -> Select[*tuple[Any, ...]]:
     """Only a run that could have shown the issue says anything by not showing it."""
     last = audits.alias()
     able = (tracks.c.workload == audits.c.workload) & (last.c.source == audits.c.source) & audits.c.conclusive
-    shows = select(sightings).where(
-        sightings.c.run_id == audits.c.run_id, sightings.c.fingerprint == fingerprint
+    # A look-up for each run, by the whole key of every index. Given NOT EXISTS, the planner takes the issue
+    # for a rare one, and can compare each run with each sighting of a common one.
+    shows = select(sightings.c.run_id).where(
+        sightings.c.fingerprint == fingerprint,
+        *(sightings.c[name] == audits.c[name] for name in ("run_id", "workload", "started")),
     )
     return (
         select(*(audits.c[name] for name in ("run_id", "started", "workload", "host", "versions")))
         .select_from(tracks.join(last, last.c.run_id == tracks.c.last_run).join(audits, able))
-        .where(tracks.c.fingerprint == fingerprint, ~shows.exists())
+        .where(tracks.c.fingerprint == fingerprint, shows.scalar_subquery().is_(None))
         .order_by(audits.c.started.desc(), audits.c.run_id.desc())
     )
 

@@ -126,7 +126,13 @@ def _summaries() -> Any:
         .where(issue.in_(bindparam("part", expanding=True)))
         .subquery()
     )
-    same = and_(sightings.c.run_id == ranked.c.last_run, sightings.c.fingerprint == ranked.c.fingerprint)
+    # More than the primary key, so that it is one step whichever index is chosen.
+    same = and_(
+        sightings.c.run_id == ranked.c.last_run,
+        sightings.c.fingerprint == ranked.c.fingerprint,
+        sightings.c.workload == ranked.c.workload,
+        sightings.c.started == ranked.c.last_seen,
+    )
     sighted = (sightings.c[name] for name in (*SIZES, "digest"))
     return select(ranked, *sighted).join_from(ranked, sightings, same).where(ranked.c.place == 1)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, select
 
 from leakledger_core.terms import Count, Id, Time
 from leakledger_service.issues import rows
@@ -14,7 +14,6 @@ from leakledger_service.issues.tables import descriptions, issues, reviews, sigh
 from leakledger_service.paging import Order, Page
 from leakledger_service.runs.tables import runs
 
-REVIEW_STATE = func.coalesce(reviews.c.state, "unreviewed")
 REVIEWED = issues.join(descriptions).outerjoin(reviews, reviews.c.fingerprint == issues.c.fingerprint)
 
 _REVIEW = ("state", "note", "reviewer", "time")
@@ -64,15 +63,19 @@ def _issue(row: Row[*tuple[Any, ...]]) -> Issue:
 
 
 def _conditions(chosen: IssueQuery) -> list[ColumnElement[bool]]:
-    conditions = [descriptions.c.words.contains(w, autoescape=True) for w in chosen.q.casefold().split()]
+    conditions: list[ColumnElement[bool]] = [
+        descriptions.c.words.contains(w, autoescape=True) for w in chosen.q.casefold().split()
+    ]
     choices: list[tuple[ColumnElement[Any], Iterable[str]]] = [
         (issues.c.detection, chosen.detection),
-        (REVIEW_STATE, chosen.review),
         (descriptions.c.kind, chosen.kind),
         (descriptions.c.space, chosen.space),
         (descriptions.c.responsible, chosen.responsible),
     ]
     conditions += [column.in_(sorted(set(values))) for column, values in choices if values]
+    if chosen.review:
+        decided = reviews.c.state.in_(sorted(set(chosen.review)))
+        conditions.append(decided | reviews.c.state.is_(None) if "unreviewed" in chosen.review else decided)
     if chosen.library is not None:
         conditions.append(descriptions.c.library == chosen.library)
     if chosen.suppressed is not None:

@@ -88,6 +88,7 @@ issues = Table(
     *(Column(name, BigInteger, nullable=False) for name in SIZES),
     Column("digest", String(20), nullable=False),
     *(Index(None, name, "fingerprint") for name in SORTS),
+    Index(None, "detection", "last_seen", "fingerprint"),
 )
 
 # Apart from `issues`, because it is wide and seldom changes.
@@ -95,7 +96,7 @@ descriptions = Table(
     "descriptions",
     metadata,
     Column("fingerprint", String(64), ForeignKey(issues.c.fingerprint, ondelete="CASCADE"), primary_key=True),
-    Column("kind", String(32), nullable=False),
+    Column("kind", String(32), nullable=False, index=True),
     Column("space", String(16)),
     Column("library", Text, nullable=False, index=True),
     Column("responsible", String(16), nullable=False),

@@ -22,7 +22,7 @@ def update(connection: Connection, run_id: str, report: Report | None = None) ->
     """Call this in ingest's transaction, with the run locked and the batch's events stored.
 
     It is needed after a batch that can have changed the run's start, end, gaps, faults or losses, a loss's
-    `growth` included. It is harmless after any other: it then reads two rows' worth, and takes no lock.
+    `growth` included. It is harmless after any other: it then changes nothing and takes no lock.
     Pass `report` if it is at hand, to save reading the run's events. That needs faults, but no `sites`.
 
     Call it for one run in a transaction, and late: its locks make other runs of the workload wait.
