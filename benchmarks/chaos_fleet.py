@@ -9,6 +9,7 @@ from contextlib import suppress
 import httpx
 import psutil
 
+from leakledger.run import manifest
 from support import postgres
 from support.tools import LEAKLEDGER
 
@@ -110,7 +111,9 @@ class Fleet:
         """Once the user's `flush` has left no killed run and no batch, and the daemon has shipped all."""
         if not any(self.folder.glob("node/node-spool/*.json")):
             done = subprocess.run([LEAKLEDGER, "flush"], env=self.user_environment, capture_output=True)
-            return done.returncode == 0 and not any(self.folder.glob("node/*/**/*.json"))
+            # In the order in which a run's events travel, so that none can slip past.
+            left = manifest.unfinished(self.folder / "user") or any(self.folder.glob("user/spool/*.json"))
+            return not (done.returncode or left or any(self.folder.glob("node/*/**/*.json")))
         return False
 
     def get(self, route, **parameters):

@@ -10,7 +10,7 @@ from contextlib import closing
 from typing import Protocol
 
 from leakledger import spool
-from leakledger.daemon import client
+from leakledger.daemon import client, wire
 from leakledger.drain import Drain, Outcome, Unavailable, one_line
 from leakledger_core.events import Batch
 
@@ -30,11 +30,11 @@ def named_server() -> str | None:
 
 
 def through_daemon() -> bool:
-    return not named_server() and client.expected()
+    return not named_server() and wire.daemon_expected()
 
 
 def has_receiver() -> bool:
-    return bool(named_server()) or client.expected()
+    return bool(named_server()) or wire.daemon_expected()
 
 
 def deliver(

@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from leakledger import batching
+from leakledger.daemon.wire import daemon_expected
 from leakledger.home import home, private_folder
 from leakledger_core.events import Batch, Event, RunStart
 
@@ -108,7 +109,8 @@ class Writer:
         if not events:
             return 0
         size = USERS.store(self.number(events))
-        if os.environ.get("LEAKLEDGER_SERVER") and any(isinstance(event, RunStart) for event in events):
+        leaves = os.environ.get("LEAKLEDGER_SERVER") or daemon_expected()
+        if leaves and any(isinstance(event, RunStart) for event in events):
             _note_posted(self._next.run)
         return size
 
@@ -153,7 +155,7 @@ def first_batches() -> list[tuple[datetime, str]]:
 
 
 def last_posted() -> tuple[datetime, str] | None:
-    """The latest run that was spooled for LEAKLEDGER_SERVER, and when. That service has others' runs too."""
+    """The latest run that was spooled for a server or a daemon, and when. Those have others' runs too."""
     note = home() / _LAST_POSTED
     try:
         return datetime.fromtimestamp(note.stat().st_mtime, UTC), note.read_text(errors="replace")

@@ -19,7 +19,7 @@ DEFAULT_CAP = 256 << 20
 TRACES_LEFT_OUT = "The spool was near its cap, so some single allocations and frees are left out."
 
 _NEAR, _ENOUGH = 0.8, 0.6  # of the cap: where thinning begins, and where it stops
-_LOOKS_PER_CAP = 64
+LOOKS_PER_CAP = 64
 
 
 def cap() -> int:
@@ -33,23 +33,24 @@ def cap() -> int:
 def due(written: int, limit: int) -> bool:
     """Whether to measure the spool after a write. By chance, so that writers on many nodes, which know
     nothing of each other, together look about once for each 64th of the cap that they add."""
-    return random.random() < written * _LOOKS_PER_CAP / limit
+    return random.random() < written * LOOKS_PER_CAP / limit
 
 
 def thin(where: Spool, limit: int) -> int:
     """Returns the spool's size afterwards, which is over the cap if all that is left must be kept."""
     sizes = where.sizes()
-    if sum(sizes.values()) >= _NEAR * limit:
+    total = sum(sizes.values())
+    if total >= _NEAR * limit:
         runs = sorted(spool.by_run(list(sizes)).values(), key=lambda paths: -sum(sizes[p] for p in paths))
         for path, batch in _lighter(runs):
             body = batching.encode(batch)
             # It keeps its name and number, even if empty, so that no batch of the run seems to be missing.
             with suppress(OSError):
                 where.put({path.name: body})
-                sizes[path] = len(body)
-            if sum(sizes.values()) <= _ENOUGH * limit:
+                total, sizes[path] = total - sizes[path] + len(body), len(body)
+            if total <= _ENOUGH * limit:
                 break
-    return sum(sizes.values())
+    return total
 
 
 def _lighter(runs: list[list[Path]]) -> Iterator[tuple[Path, Batch]]:

@@ -17,11 +17,6 @@ _ANSWER_SECONDS = 60.0
 _QUOTED_CHARACTERS = 300
 
 
-def expected() -> bool:
-    """Whether this node has a daemon, even if it is down just now."""
-    return bool(os.environ.get("LEAKLEDGER_SOCKET")) or os.path.exists(wire.socket_path())
-
-
 def is_genuine(path: Path, listener: int) -> bool:
     """Whether the user who listens at this real path is root, ourselves, or one whom root chose.
 

@@ -18,7 +18,7 @@ class Intake:
         self._problems = problems
         self._stored = stored
         self._size = 0  # It may overstate, since shipping does not lower it.
-        self._measured = -1  # the size after the last thinning
+        self._measured = -cap  # the size after the last thinning
         self._lock = threading.Lock()
         self.tidy()
 
@@ -30,6 +30,7 @@ class Intake:
         with self._lock:
             if self._size >= self._cap:
                 self._size = sum(spool.NODES.sizes().values())
+                self._measured = min(self._measured, self._size)
             problem = None
             if self._size >= self._cap:
                 problem = f"{spool.NODES.folder} has reached its cap of {readable(self._cap)}"
@@ -44,9 +45,9 @@ class Intake:
             raise Unavailable(problem)
 
     def tidy(self) -> None:
-        """Thins the spool if it has changed and is near its cap."""
+        """Thins the spool if it is near its cap. That reads it all, so it waits for the spool to grow."""
         before = self._size
-        if before != self._measured:
+        if before > self._measured + (0 if before >= self._cap else self._cap // spool_cap.LOOKS_PER_CAP):
             size = spool_cap.thin(spool.NODES, self._cap)
             with self._lock:
                 self._measured = size

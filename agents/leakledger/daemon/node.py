@@ -27,7 +27,7 @@ from leakledger.home import home, private_folder
 from leakledger.posting import Poster, Trust
 from leakledger_core.terms import MAX_NAME, storable
 
-_LOOK_SECONDS = 2.0
+_LOOK_SECONDS = 5.0
 _TIDY_SECONDS = 10.0
 _AFTER_A_BUG_SECONDS = 5.0
 _STOPPING = {signal.SIGINT, signal.SIGTERM}

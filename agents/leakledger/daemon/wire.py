@@ -56,6 +56,11 @@ def socket_path() -> Path:
     return Path(os.environ.get("LEAKLEDGER_SOCKET") or DEFAULT_SOCKET)
 
 
+def daemon_expected() -> bool:
+    """Whether this node has a daemon, even if it is down just now."""
+    return bool(os.environ.get("LEAKLEDGER_SOCKET")) or os.path.exists(DEFAULT_SOCKET)
+
+
 def peer_of(connection: socket.socket) -> Peer:
     raw = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     return Peer(*_CREDENTIALS.unpack(raw))

@@ -4,6 +4,7 @@ import os
 import resource
 import select
 import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -42,9 +43,7 @@ def main(audit: Audit) -> int:
     # Each process and each of their libraries is an open file.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     auditor = _Auditor(audit)
-    problems: list[str] = []
-    recovering = threading.Thread(target=_recover_others, args=[problems], daemon=True)
-    recovering.start()
+    recovering = _recover_others()
     wait_status = auditor.follow()
     report = auditor.conclude(wait_status)
     # A command that outlives a killed supervisor keeps its ledgers, for a recovery once it has ended.
@@ -53,8 +52,11 @@ def main(audit: Audit) -> int:
     elif not (plan.upload and auditor.outlived):
         manifest.withdraw(audit.folder)
         shutil.rmtree(audit.folder, ignore_errors=True)
-    recovering.join(_SECONDS_FOR_RECOVERY)
-    problems += auditor.outbox.finish()
+    problems = auditor.outbox.finish()
+    if recovering:
+        with suppress(subprocess.TimeoutExpired):
+            recovering.wait(_SECONDS_FOR_RECOVERY)
+        problems.append("an earlier run was killed, so its ledgers are being recovered")
     status = 0
     if plan.baseline:
         status, lines = baseline.judge(report, plan.baseline, vendors=plan.fail_on_vendors)
@@ -75,9 +77,13 @@ def main(audit: Audit) -> int:
     return status
 
 
-def _recover_others(lines: list[str]) -> None:
-    """Here, and not before the command starts, so that it costs the job nothing."""
-    lines += recovery.catch_up(manifest.abandoned())
+def _recover_others() -> "subprocess.Popen[bytes] | None":
+    """Here, so that the job's start does not wait, and in a process that can outlast or crash without us."""
+    with suppress(OSError):
+        if manifest.abandoned():
+            command, null = [sys.executable, "-P", "-m", "leakledger", "flush"], subprocess.DEVNULL
+            return subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+    return None
 
 
 class _Auditor:

@@ -100,12 +100,15 @@ def claim(folder: Path) -> int | None:
 def abandoned() -> list[Path]:
     """The folders of this state folder's runs whose `run` and command have both been killed."""
     found = []
-    for folder in _folders():
-        manifest = read(folder)
-        if manifest and manifest.home == str(home()) and (lock := claim(folder)) is not None:
+    for folder in unfinished(home()):
+        if (lock := claim(folder)) is not None:
             os.close(lock)
             found += [] if workload_runs(folder) else [folder]
     return found
+
+
+def unfinished(state_folder: Path) -> list[Path]:
+    return [folder for folder in _folders() if (note := read(folder)) and note.home == str(state_folder)]
 
 
 def _folders() -> Iterator[Path]:

@@ -28,7 +28,7 @@ from leakledger_core.terms import MAX_NAME, storable
 RECOVERED = "leakledger was killed before it had reported, so this run was recovered from its ledgers."
 UNREADABLE = "Some of this run's ledgers could not be recovered."
 
-_MOST_ATTEMPTS = 3  # Ledgers that crash the recovery must not crash every later command.
+_MOST_ATTEMPTS = 5  # Ledgers that crash the recovery must not crash every later command.
 _DELIVERY_SECONDS = 60.0
 
 Keeper = Callable[[spool.Writer, list[Event]], object]
