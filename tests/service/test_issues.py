@@ -146,6 +146,22 @@ def test_the_trend_and_the_history(api):
     assert (first["items"][0]["run"], second["items"][0]["run"], second["next"]) == ("c", "a", None)
 
 
+def test_size_and_trend_follow_running_jobs(api):
+    def after(run, size, number):
+        api.ingest(losing({"f": size}, number), run=run, sequence=number)
+        issue = api.ask("issues/f")
+        return issue["bytes"], issue["trend"]
+
+    for number, run in enumerate(["earlier", "later"]):
+        api.ingest([began(number), *losing({"f": 100})], run=run)
+    assert after("later", 200, 2) == (200, "rising")
+    assert after("later", 300, 3) == (300, "rising")
+    assert after("earlier", 400, 2) == (300, "falling")
+    with api.database.writing() as connection:
+        connection.execute(delete(runs).where(runs.c.id == "later"))
+    assert after("earlier", 500, 3) == (500, None)
+
+
 def test_the_versions_with_and_without_it(api):
     def on(driver, cuda):
         return {"versions": {"driver": driver, "cuda": cuda}}

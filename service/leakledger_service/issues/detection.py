@@ -1,6 +1,6 @@
 """An issue's state in one workload, from its last two sightings and the runs that came after each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -74,6 +74,22 @@ def revise(connection: Connection, audit: Audit, gains: dict[str, int], *, turne
     return {*gains, *gone, *(str(track["fingerprint"]) for track in changed)}
 
 
+def resize(connection: Connection, audit: Audit, fingerprints: set[str]) -> set[str]:
+    """`revise` for a run in which only sizes or descriptions have changed, as they do while it grows."""
+    stored = list(_touched(connection, audit, fingerprints, turned=False))
+    if len(stored) < len(fingerprints):  # Retention has deleted a track.
+        return revise(connection, audit, dict.fromkeys(fingerprints, 0), turned=False)
+    changed = [
+        {column.name: row[column.name] for column in tracks.c} | {"trend": trend}
+        for row in stored
+        if row["previous_id"]
+        and (trend := _trend(_size(row, "previous"), _size(row, "latest"))) != row["trend"]
+    ]
+    rows.put(connection, tracks, changed)
+    latest = (row["fingerprint"] for row in stored if row["last_run"] == audit.run_id)
+    return {*latest, *(track["fingerprint"] for track in changed)}
+
+
 def state(runs: int, *, resolved: bool, regressed: bool) -> Detection:
     if resolved:
         return "resolved"
@@ -84,10 +100,7 @@ def state(runs: int, *, resolved: bool, regressed: bool) -> Detection:
 
 def _case(row: RowMapping, known: dict[str, Audit], audit: Audit, gain: int) -> _Case | None:
     last, previous = (
-        _Sighted(known[run], tuple(row[f"{end}_{name}"] for name in SIZES))
-        if (run := row[f"{end}_id"]) in known
-        else None
-        for end in _ENDS
+        _Sighted(known[run], _size(row, end)) if (run := row[f"{end}_id"]) in known else None for end in _ENDS
     )
     if last is None:
         return None
@@ -95,6 +108,10 @@ def _case(row: RowMapping, known: dict[str, Audit], audit: Audit, gain: int) -> 
     withdrawn_first = gain < 0 and row["first_seen"] == audit.started
     first_seen = row["earliest"] if withdrawn_first else min(row["first_seen"], row["earliest"])
     return _Case(row["runs"] + gain, first_seen, last, previous)
+
+
+def _size(row: RowMapping, end: str) -> tuple[int, ...]:
+    return tuple(row[f"{end}_{name}"] for name in SIZES)
 
 
 def _clearing(connection: Connection, sighted: Audit, until: Audit | None) -> Audit | None:
@@ -144,12 +161,13 @@ _TRACKS = select(
         for column in ("run_id", *SIZES)
     ),
 ).where(tracks.c.workload == bindparam("workload"))
+_CHOSEN = _TRACKS.where(tracks.c.fingerprint.in_(bindparam("part", expanding=True)))
 
 
 def _touched(
-    connection: Connection, audit: Audit, gains: dict[str, int], turned: bool
+    connection: Connection, audit: Audit, fingerprints: Iterable[str], turned: bool
 ) -> Iterator[RowMapping]:
-    left = set(gains)
+    left = set(fingerprints)
     if turned:
         # What was resolved before this run began stays so.
         unsettled = _TRACKS.where(tracks.c.resolved.is_(None) | (tracks.c.resolved >= audit.started))
@@ -157,5 +175,4 @@ def _touched(
             left.discard(row["fingerprint"])
             yield row
     for part in rows.in_parts(left):
-        chosen = _TRACKS.where(tracks.c.fingerprint.in_(part))
-        yield from connection.execute(chosen, {"workload": audit.workload}).mappings()
+        yield from connection.execute(_CHOSEN, {"workload": audit.workload, "part": part}).mappings()

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, delete
 
-from leakledger_service.sql import upsert
+from leakledger_service.statements import replacing
 
 # Both databases limit the number of parameters in a statement.
 _PER_STATEMENT = 500
@@ -18,11 +18,9 @@ def in_parts(keys: Iterable[str]) -> Iterator[list[str]]:
 
 
 def put(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert the rows, or replace those with their keys."""
+    """Insert whole rows, or replace those with their keys."""
     if rows:
-        insert = upsert(connection, table)
-        rest = {name: insert.excluded[name] for name in rows[0] if name not in table.primary_key.columns}
-        connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=rest), rows)
+        connection.execute(replacing(connection, table), rows)
 
 
 def remove(

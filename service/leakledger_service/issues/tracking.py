@@ -6,7 +6,7 @@ depend on when, how often or at which replica their batches came.
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from leakledger_core.report import Report
 from leakledger_core.sightings import Sighting
@@ -16,6 +16,9 @@ from leakledger_service.issues.audit import AUDITS, Audit, digest_of, report_of
 from leakledger_service.issues.tables import SIZES, audits, sightings
 
 _FARTHEST_SECONDS = 10 * 365 * 86400
+_COMPARED = (*SIZES, "digest")
+_AUDIT = AUDITS.add_columns(audits.c.full_at, audits.c.warned).where(audits.c.run_id == bindparam("run"))
+_SIGHTINGS = select(*sightings.c["fingerprint", *_COMPARED]).where(sightings.c.run_id == bindparam("run"))
 
 
 def update(connection: Connection, run_id: str, report: Report | None = None) -> None:
@@ -33,9 +36,7 @@ def update(connection: Connection, run_id: str, report: Report | None = None) ->
     if audit is None:
         return
     seen = sightings_of(report)
-    stored = connection.execute(
-        AUDITS.add_columns(audits.c.full_at, audits.c.warned).where(audits.c.run_id == run_id)
-    ).first()
+    stored = connection.execute(_AUDIT, {"run": run_id}).first()
     was = stored and Audit(*stored[: len(Audit._fields)])
     full_at, warned = _full_at(report), bool(stored and stored.warned)
     if audit != was or full_at or (stored and stored.full_at):
@@ -49,7 +50,11 @@ def update(connection: Connection, run_id: str, report: Report | None = None) ->
     if not (gains or turned or warning):
         return
     locks.hold_workload(connection, audit.workload)
-    if changed := detection.revise(connection, audit, gains, turned=turned):
+    if audit == was and not any(gains.values()):
+        changed = detection.resize(connection, audit, set(gains))
+    else:
+        changed = detection.revise(connection, audit, gains, turned=turned)
+    if changed:
         locks.hold_issues(connection, changed)
         notices.announce(connection, rollup.revise(connection, audit, changed, seen))
     if warning:
@@ -65,15 +70,12 @@ def _full_at(report: Report) -> datetime | None:
 
 def _store_sightings(connection: Connection, audit: Audit, seen: dict[str, Sighting]) -> dict[str, int]:
     """For each that changed, what it adds to its issue's count of runs: 1, 0, or -1 if it is withdrawn."""
-    own = sightings.c.run_id == audit.run_id
-    names = (*SIZES, "digest")
-    query = select(sightings.c.fingerprint, *(sightings.c[name] for name in names)).where(own)
-    old = {row[0]: tuple(row[1:]) for row in connection.execute(query)}
+    old = {row[0]: tuple(row[1:]) for row in connection.execute(_SIGHTINGS, {"run": audit.run_id})}
     new = {key: (*each.size.magnitude(), digest_of(each.description)) for key, each in seen.items()}
     place = {"run_id": audit.run_id, "workload": audit.workload, "started": audit.started}
     changed = [key for key in new if new[key] != old.get(key)]
-    values = [{**place, "fingerprint": key, **dict(zip(names, new[key], strict=True))} for key in changed]
+    values = [{**place, "fingerprint": key, **dict(zip(_COMPARED, new[key], strict=True))} for key in changed]
     rows.put(connection, sightings, values)
     withdrawn = old.keys() - new.keys()
-    rows.remove(connection, sightings, withdrawn, own)
+    rows.remove(connection, sightings, withdrawn, sightings.c.run_id == audit.run_id)
     return {key: int(key not in old) for key in changed} | dict.fromkeys(withdrawn, -1)
