@@ -7,7 +7,11 @@ import platformdirs
 
 
 def home() -> Path:
-    return Path(os.environ.get("LEAKLEDGER_HOME") or platformdirs.user_state_dir("leakledger")).absolute()
+    try:
+        return Path(os.environ.get("LEAKLEDGER_HOME") or platformdirs.user_state_dir("leakledger")).absolute()
+    except RuntimeError:
+        # A container may run under an id that has no home. That is a home which cannot be written.
+        return Path("/nonexistent/leakledger")
 
 
 def private_folder(*parts: str) -> Path:

@@ -1,5 +1,6 @@
 """The labels that a run picks up by itself. Every start imports this, so it starts no program."""
 
+import hashlib
 import os
 import pwd
 import re
@@ -33,6 +34,7 @@ _POD_VARIABLES = {
     "k8s.pod": ("POD_NAME", "HOSTNAME"),
     "k8s.index": ("JOB_COMPLETION_INDEX",),
 }
+_MPI_KEYS = ("OMPI_MCA_orte_precondition_transports", "OMPI_MCA_opa_precondition_transports")
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
@@ -126,14 +128,20 @@ def _job(labels: Mapping[str, str], command: Sequence[str]) -> dict[str, str]:
     if "slurm.job" in labels:
         parts = ["slurm", labels.get("slurm.cluster"), labels["slurm.job"]]
     elif "k8s.job" in labels:
-        parts = ["k8s", labels.get("k8s.namespace"), labels["k8s.job"]]
+        parts = ["k8s", labels.get("k8s.namespace"), labels["k8s.job"], _launch_digest(["JOB_UID"])]
     elif rendezvous and rendezvous != "none":  # torchrun's default, which unrelated jobs share
         parts = ["torchrun", rendezvous]
     elif "mpi.job" in labels:
-        parts = ["mpi", labels["mpi.job"]]
+        parts = ["mpi", labels["mpi.job"], _launch_digest(_MPI_KEYS)]
     else:
         return {}
     return {"job": "-".join(filter(None, parts))}
+
+
+def _launch_digest(variables: Sequence[str]) -> str | None:
+    """Tells apart two jobs with one name: Kubernetes reuses names, and Open MPI 4's ids have 16 bits."""
+    key = next(filter(None, map(os.environ.get, variables)), None)
+    return key and hashlib.sha256(os.fsencode(key)).hexdigest()[:8]
 
 
 def _rendezvous(command: Sequence[str]) -> str | None:

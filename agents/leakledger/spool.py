@@ -95,6 +95,7 @@ USERS = Spool("spool")
 NODES = Spool("node-spool")
 
 waiting = USERS.waiting
+set_aside = USERS.set_aside
 already_set_aside = USERS.already_set_aside
 
 

@@ -21,6 +21,8 @@ spec:
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
             - name: JOB_NAME
               valueFrom: { fieldRef: { fieldPath: "metadata.labels['batch.kubernetes.io/job-name']" } }
+            - name: JOB_UID
+              valueFrom: { fieldRef: { fieldPath: "metadata.labels['batch.kubernetes.io/controller-uid']" } }
           resources:
             limits: { nvidia.com/gpu: 1 }
           volumeMounts:

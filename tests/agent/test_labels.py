@@ -78,6 +78,13 @@ def test_torchrun_as_the_command_names_the_job(found):
     )
 
 
+def test_two_jobs_with_one_name_stay_apart(found):
+    mpi = [found(PMIX_NAMESPACE="1", OMPI_MCA_orte_precondition_transports=key)["job"] for key in "aab"]
+    pods = [found(**POD, JOB_NAME="train", JOB_UID=uid)["job"] for uid in "aab"]
+    assert mpi[0] == mpi[1] != mpi[2]
+    assert pods[0] == pods[1] != pods[2]
+
+
 def test_given_labels_come_first(found):
     assert found(given={"job": "mine"}, SLURM_JOB_ID="7")["job"] == "mine"
     assert found(given={str(n): "" for n in range(63)}, SLURM_JOB_ID="7").keys() == {

@@ -1,5 +1,6 @@
 import errno
 import os
+import pwd
 import shutil
 import subprocess
 import sys
@@ -135,6 +136,13 @@ def test_near_the_cap_checkpoints_are_thinned_evenly_and_single_events_go_last()
     after = spooled_report()
     assert (numbers("checkpoint"), numbers("trace"), after.gaps) == ([16], [], (spool_cap.TRACES_LEFT_OUT,))
     assert (after.findings, after.faults) == (before.findings, before.faults)
+
+
+def test_an_account_without_a_home_has_an_empty_spool(monkeypatch):
+    for name in ("LEAKLEDGER_HOME", "HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert spool.waiting() == []
 
 
 def test_the_cap_is_a_size(monkeypatch):

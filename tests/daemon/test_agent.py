@@ -18,6 +18,7 @@ from leakledger.daemon import ownership, wire
 from leakledger.daemon.client import Client
 from leakledger.daemon.listener import MAX_CONNECTIONS_PER_USER, listening
 from leakledger.delivery import deliver
+from leakledger.doctor.system import _service
 from leakledger.drain import BATCH_MISSING, Refused, Unavailable
 from leakledger.errors import UserError
 from leakledger.run.recovery import RECOVERED
@@ -50,9 +51,11 @@ def test_batches_outlast_a_dead_service_and_a_killed_daemon(node):
     assert node.beat_with(lambda beat: beat["spool"]["batches"] == 1 and "503" in str(beat["problems"]))
     node.kill()
     second = spooled()
+    assert _service(30).status == "broken"
     assert "cannot reach the daemon" in deliver().problem
     node.status_for = lambda _batch: 200
     node.start()
+    assert _service(30).status == "ok"
     assert deliver().waiting == 0
     assert node.ended(first).complete
     assert node.ended(second).complete

@@ -64,6 +64,8 @@ def agent(
 
     if not heartbeat_every > 0:
         raise UserError("--heartbeat-every is not a number; give it in seconds")
+    if str(socket) == wire.NO_SOCKET:
+        raise UserError(f"the socket is {wire.NO_SOCKET!r}, which means no daemon; give --socket a path")
     place = (socket or wire.socket_path()).absolute()
     node.serve(
         node.Settings(

@@ -43,6 +43,10 @@ class Client:
         with suppress(Refused, Unavailable):
             self._ask(Request.JOB, notice.model_dump_json().encode())
 
+    def check(self) -> None:
+        """Raises `Unavailable` unless the real daemon answers."""
+        self._ask(Request.PING, b"")
+
     def overdue(self) -> str:
         return f"the daemon at {self._path} did not take everything in time; run `leakledger flush` later"
 
@@ -56,7 +60,7 @@ class Client:
             raise Unavailable(self.overdue()) from None
         except (OSError, wire.TooLarge) as error:
             raise Unavailable(
-                f"cannot reach the daemon at {self._path} ({error}); run `leakledger flush` later"
+                f"cannot reach the daemon at {self._path} ({error}); start it, then run `leakledger flush`"
             ) from None
         why = storable(text.decode(errors="replace"), _QUOTED_CHARACTERS)
         if answer == Answer.REFUSED:

@@ -65,7 +65,7 @@ def serve(settings: Settings) -> None:
     def handle(request: Request, connection: socket.socket, body: bytes) -> None:
         if request == Request.BATCH:
             intake.take(wire.peer_of(connection).uid, body)
-        else:
+        elif request == Request.JOB:
             jobs.notice(wire.peer_of(connection), Notice.model_validate_json(body))
 
     def beat() -> None:

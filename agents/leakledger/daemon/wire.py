@@ -16,6 +16,7 @@ from pydantic import Field
 from leakledger_core.terms import MAX_BATCH_BYTES, Id, Record
 
 DEFAULT_SOCKET = "/run/leakledger/agent.sock"
+NO_SOCKET = "none"
 
 _HEADER = struct.Struct("!BI")
 _CREDENTIALS = struct.Struct("iII")
@@ -24,6 +25,7 @@ _CREDENTIALS = struct.Struct("iII")
 class Request(IntEnum):
     BATCH = 1
     JOB = 2
+    PING = 3
 
 
 class Answer(IntEnum):
@@ -58,7 +60,8 @@ def socket_path() -> Path:
 
 def daemon_expected() -> bool:
     """Whether this node has a daemon, even if it is down just now."""
-    return bool(os.environ.get("LEAKLEDGER_SOCKET")) or os.path.exists(DEFAULT_SOCKET)
+    named = os.environ.get("LEAKLEDGER_SOCKET")
+    return named != NO_SOCKET if named else os.path.exists(DEFAULT_SOCKET)
 
 
 def peer_of(connection: socket.socket) -> Peer:

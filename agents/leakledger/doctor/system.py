@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from leakledger import delivery, libraries, spool, stored
 from leakledger.commands.serve import local_runs
+from leakledger.daemon.client import Client
 from leakledger.doctor.checks import Check
 from leakledger.drain import Unavailable
 from leakledger.errors import UserError
@@ -106,12 +108,15 @@ def _state_folder() -> Check:
 
 
 def _service(seconds: float) -> Check:
-    """With no LEAKLEDGER_SERVER nothing is contacted: anyone could have bound the default port."""
+    """With no LEAKLEDGER_SERVER no port is contacted: anyone could have bound the default one."""
     check = partial(_check, name="service")
     try:
         if delivery.named_server():
             stored.check_service(seconds)
             return check(status="ok", detail="LEAKLEDGER_SERVER answers, and takes the token")
+        if delivery.through_daemon():
+            Client(time.monotonic() + seconds).check()
+            return check(status="ok", detail="the node's daemon answers, and runs go to it")
         kept = next(local_runs(), None)
     except (Unavailable, UserError, OSError) as error:
         what, _, step = str(error).rpartition("; ")

@@ -84,7 +84,8 @@ class Outbox:
         problems = list(self._warnings.values())
         if self._unspooled:
             problems.append(f"{self._spool_problem}; check LEAKLEDGER_HOME, or pass --no-upload")
-            problems += [f"nor could it be delivered: {self._stopped_by}"] if self._stopped_by else []
+            if self._stopped_by:  # Without its advice to flush, which would find nothing.
+                problems.append(f"nor could it be delivered: {self._stopped_by.partition('; ')[0]}")
         elif self._spool_problem:
             problems.append(
                 f"{self._spool_problem}, so it was kept in memory meanwhile; check LEAKLEDGER_HOME"
