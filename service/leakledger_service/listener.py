@@ -1,5 +1,6 @@
 """The listening socket, and the server that answers on it."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -99,4 +100,6 @@ def answer(
         proxy_headers=bool(proxies),
         forwarded_allow_ips=list(proxies),
     )
+    # Or each full collection would walk all that the imports built, and hold up a request for it.
+    gc.freeze()
     uvicorn.Server(config).run([listener])

@@ -1,11 +1,12 @@
 """What the tables share, and the little SQL that differs between SQLite and PostgreSQL."""
 
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
+from pydantic_core import to_json
 from sqlalchemy import (
+    JSON,
+    BindParameter,
     ColumnElement,
     Connection,
     DateTime,
@@ -15,8 +16,9 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     any_,
+    bindparam,
+    cast,
     func,
-    literal,
     select,
 )
 from sqlalchemy.dialects import postgresql, sqlite
@@ -68,21 +70,16 @@ def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.I
 
 def among(connection: Connection, column: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
     """IN, for any number of values: they are one parameter, and both databases limit parameters."""
-    if is_sqlite(connection):
-        return column.in_(select(func.json_each(json.dumps(list(values))).table_valued("value")))
-    return column == any_(literal(list(values), postgresql.ARRAY(Text)))
+    return in_json(is_sqlite(connection), column, bindparam(None, as_json(values), Text))
 
 
-def insert_new(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
-    """Insert many rows of plain values, in the order of the table's columns. A known key is passed over."""
-    if not rows:
-        return
-    quoted = connection.dialect.identifier_preparer
-    head = f"INSERT INTO {quoted.format_table(table)} ({', '.join(map(quoted.format_column, table.c))})"
-    if is_sqlite(connection):
-        marks = ", ".join("?" * len(table.c))
-        connection.exec_driver_sql(f"{head} VALUES ({marks}) ON CONFLICT DO NOTHING", list(rows))
-    else:
-        arrays = ", ".join(f"%b::{column.type.compile(connection.dialect)}[]" for column in table.c)
-        columns = tuple(map(list, zip(*rows, strict=True)))
-        connection.exec_driver_sql(f"{head} SELECT * FROM unnest({arrays}) ON CONFLICT DO NOTHING", columns)
+def as_json(values: Collection[str]) -> str:
+    return to_json(list(values)).decode()
+
+
+def in_json(in_sqlite: bool, column: ColumnElement[str], array: BindParameter[str]) -> ColumnElement[bool]:
+    if in_sqlite:
+        return column.in_(select(func.json_each(array).table_valued("value")))
+    return column == any_(
+        func.array(select(func.json_array_elements_text(cast(array, JSON))).scalar_subquery())
+    )

@@ -1,11 +1,27 @@
 """Statements on the path of every batch. Building one costs more than running it, so each is built once."""
 
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
+from typing import Any
 
-from sqlalchemy import Connection, Insert, Table
+from pydantic_core import to_json
+from sqlalchemy import (
+    JSON,
+    Connection,
+    Insert,
+    Row,
+    Select,
+    Table,
+    Text,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
-from leakledger_service.sql import is_sqlite
+from leakledger_service.sql import as_json, in_json, is_sqlite
 
 
 def replacing(connection: Connection, table: Table, *, if_higher: str | None = None) -> Insert:
@@ -21,6 +37,39 @@ def skipping(connection: Connection, table: Table) -> Insert:
 def adding(connection: Connection, table: Table) -> Insert:
     """An INSERT that adds its values to those of a row with its key."""
     return _adding(is_sqlite(connection), table)
+
+
+def put_many(connection: Connection, insert: Insert, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Run one of the statements above for whole rows of text, integers and booleans.
+
+    PostgreSQL gets them as one JSON array, which is several times faster than a statement for each.
+    """
+    if rows and is_sqlite(connection):
+        connection.execute(insert, rows)
+    elif rows:
+        connection.execute(_from_json(insert), {"rows": to_json(rows).decode()})
+
+
+def by_ids(
+    connection: Connection, table: Table, run_id: str, ids: Collection[str]
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Some rows of a table whose key is `run_id` and `id`."""
+    query = _by_ids(is_sqlite(connection), table)
+    return connection.execute(query, {"run": run_id, "ids": as_json(ids)}).all() if ids else ()
+
+
+@cache
+def _by_ids(in_sqlite: bool, table: Table) -> Select[*tuple[Any, ...]]:
+    chosen = in_json(in_sqlite, table.c.id, bindparam("ids", type_=Text))
+    return select(table).where(table.c.run_id == bindparam("run"), chosen)
+
+
+@cache
+def _from_json(insert: Insert) -> Insert:
+    table = insert.table
+    array = cast(bindparam("rows", type_=Text), JSON)
+    rows = func.json_populate_recordset(literal_column(f"NULL::{table.description}"), array)
+    return insert.from_select(table.c.keys(), select(rows.table_valued(*table.c.keys())))
 
 
 @cache

@@ -19,6 +19,7 @@ class Api(httpx.Client):
     """Calls the service with the admin token."""
 
     database: Database
+    database_url: str
 
     def ingest(self, events, run="r", sequence=0, sender="agent"):
         body = batch(events, run, sequence, sender).model_dump_json()
@@ -26,6 +27,15 @@ class Api(httpx.Client):
 
     def ask(self, route, **parameters):
         return self.get(f"/api/v1/{route}", params=parameters).raise_for_status().json()
+
+    def everything(self, route, **parameters):
+        """The items of all the pages of a list."""
+        page = self.ask(route, **parameters)
+        items = page["items"]
+        while page["next"]:
+            page = self.ask(route, **parameters, cursor=page["next"])
+            items += page["items"]
+        return items
 
     def forget_runs(self):
         with self.database.writing() as connection:
@@ -50,13 +60,23 @@ def new_url(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shared_api(new_url, tmp_path_factory):
-    with closing(Database(new_url())) as database:
+    database_url = new_url()
+    with closing(Database(database_url)) as database:
         database.migrate()
         token = admin.install(database, tmp_path_factory.mktemp("service") / "token")
         options = {"headers": {"Authorization": f"Bearer {token}"}, "trust_env": False, "timeout": 60}
         with in_thread(create_app(database)) as url, Api(base_url=url, **options) as client:
-            client.database = database
+            client.database, client.database_url = database, database_url
             yield client
+
+
+@pytest.fixture(scope="session")
+def routes(shared_api):
+    """The method, path and OpenAPI operation of every route but the health probe."""
+    paths = shared_api.get("/openapi.json").json()["paths"]
+    return [
+        (method, path, each) for path in paths if path != "/healthz" for method, each in paths[path].items()
+    ]
 
 
 @pytest.fixture

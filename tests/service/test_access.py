@@ -8,6 +8,7 @@ from leakledger_service.errors import SetupError
 from leakledger_service.tokens import admin
 from leakledger_service.tokens.tables import tokens
 from support.samples import batch, leaky_run
+from support.tools import ROOT
 
 
 @pytest.fixture
@@ -21,21 +22,28 @@ def status_with(stranger, token):
 
 
 @pytest.mark.parametrize("header", [None, "", "Bearer", "Bearer wrong", "Basic YTpi", b"Bearer \xff\xfe"])
-def test_every_route_turns_a_stranger_away(api, stranger, header):
+def test_every_route_turns_a_stranger_away(api, stranger, routes, header):
     api.ingest(leaky_run())
     headers = {} if header is None else {"Authorization": header}
     body = batch(leaky_run(), "intruder").model_dump_json()
-    paths = stranger.get("/openapi.json").json()["paths"]
-    routes = [(method, path) for path in paths for method in paths[path] if path != "/healthz"]
-    assert len(routes) >= 4
-    for method, path in routes:
-        response = stranger.request(method, path.format(id="r"), headers=headers, content=body)
+    assert len(routes) >= 20
+    for method, path, _ in routes:
+        response = stranger.request(method, re.sub(r"\{.*?\}", "r", path), headers=headers, content=body)
         assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, "Bearer"), path
     assert [run["id"] for run in api.ask("runs")["items"]] == ["r"]
 
 
+def test_no_route_is_hidden_from_the_document_that_these_tests_go_by():
+    sources = (ROOT / "service").rglob("*.py")
+    assert not [
+        path for path in sources if re.search(r"include_in_schema|\.mount\(|add_route", path.read_text())
+    ]
+
+
 def test_a_stranger_learns_nothing_from_a_bad_request(stranger):
-    assert stranger.post("/api/v1/events", content="{").status_code == 401
+    for route in ("events", "tokens", "heartbeats"):
+        broken = {"content": "{", "headers": {"Content-Type": "application/json"}}
+        assert stranger.post(f"/api/v1/{route}", **broken).status_code == 401
     assert stranger.get("/api/v1/runs?limit=0").status_code == 401
     assert stranger.get("/api/v1/runs/unknown/report").status_code == 401
 

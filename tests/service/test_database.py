@@ -4,13 +4,22 @@ from contextlib import closing
 
 import httpx
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
+from sqlalchemy import text
 
+from leakledger_core.state import RunState
 from leakledger_service.app import create_app
 from leakledger_service.database import Database
 from leakledger_service.errors import SetupError
+from leakledger_service.events import store
+from leakledger_service.events.ingest import ingest
+from leakledger_service.losses.query import summed
+from leakledger_service.losses.schemas import LossQuery
 from leakledger_service.sql import metadata
+from support.samples import batch, checkpoint, end, leaky_run, verdict
 from support.service import in_thread
 
 MIGRATE_ON_CUE = """
@@ -29,14 +38,41 @@ def test_the_migrations_build_the_tables_that_the_code_declares(database):
 
 
 def test_services_can_migrate_at_once(new_url):
-    command = [sys.executable, "-c", MIGRATE_ON_CUE, new_url()]
-    processes = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
+    script = [sys.executable, "-c", MIGRATE_ON_CUE, new_url()]
+    processes = [subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
     for process in processes:
         with process.stdout:
             process.stdout.readline()
     for process in processes:
         process.stdin.close()
     assert [process.wait() for process in processes] == [0, 0]
+
+
+def test_runs_from_the_first_schema_are_still_summed_and_can_go_on(new_url):
+    config = Config()
+    config.set_main_option("script_location", "leakledger_migrations:.")
+    events = leaky_run(5, labels={"job": "j"})[:-1]
+    summary = RunState("r", events).report().run.model_dump_json()
+    with closing(Database(new_url())) as database:
+        with database.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "0001")
+            row = "'r', '2025-03-01 12:00:00.000000', '2025-03-01 12:00:00.000000', NULL, :summary"
+            connection.execute(text(f"INSERT INTO runs VALUES ({row})"), {"summary": summary})
+            connection.execute(text("INSERT INTO labels VALUES ('r', 'job', 'j')"))
+            connection.execute(
+                text(f"INSERT INTO losses VALUES ('r', 'application', 'device', 5, 1{', 0' * 8})")
+            )
+            store.add(connection, batch(events))
+        database.migrate()
+
+        def lost(**chosen):
+            with database.snapshot() as connection:
+                return [row.definite.bytes for row in summed(connection, LossQuery(**chosen)).items]
+
+        assert lost() == lost(job="j") == [5]
+        ingest(database, batch([checkpoint(verdict(bytes=2), process="q"), end()], sequence=1))
+        assert lost() == lost(job="j") == [7]
 
 
 def test_a_database_from_a_later_version_is_left_alone(new_url):

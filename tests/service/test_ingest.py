@@ -7,12 +7,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
+from leakledger_core.sightings import Size, sightings
 from leakledger_core.state import RunState
-from leakledger_core.terms import MAX_BATCH_BYTES, MAX_COUNT
+from leakledger_core.terms import MAX_BATCH_BYTES, MAX_COUNT, MAX_FRAMES, MAX_TEXT, Frame
+from leakledger_service.events import store
 from leakledger_service.events.ingest import ingest
+from leakledger_service.events.tables import batches
 from leakledger_service.events.tables import events as events_table
 from leakledger_service.losses import store as losses
-from support.samples import batch, checkpoint, leaky_run, run_events, shuffled_with_repeats, site, verdict
+from support.samples import (
+    batch,
+    checkpoint,
+    leaky_run,
+    run_events,
+    shuffled_with_repeats,
+    site,
+    start,
+    verdict,
+)
 
 
 def lost_bytes(api):
@@ -41,6 +53,9 @@ def test_any_order_with_repeats_gives_the_agents_own_report(shared_api, events, 
     rows = shared_api.ask("losses")["items"]
     assert len(rows) == len(report["libraries"])
     assert all(saturated(row) | {"runs": 1} in rows for row in report["libraries"])
+    seen = sightings(RunState("r", events).report()) if report["run"]["started"] else {}
+    sizes = {issue["fingerprint"]: Size(**issue) for issue in shared_api.everything("issues")}
+    assert sizes == {fingerprint: each.size for fingerprint, each in seen.items()}
 
 
 def test_a_repeated_batch_changes_nothing_whatever_it_holds(api):
@@ -70,6 +85,34 @@ def test_replaced_checkpoints_take_no_room(api, database):
         api.ingest([checkpoint(number=number)], sequence=number)
     with database.reading() as connection:
         assert connection.scalar(select(func.count()).select_from(events_table)) == 1
+
+
+def test_batches_in_any_order_are_each_known_and_those_in_order_share_a_row(api, database):
+    numbers = [0, 1, 2, 4, 3, 5, MAX_COUNT, 6]
+    assert [api.ingest([], sequence=n)["repeated"] for n in numbers * 2] == [False] * 8 + [True] * 8
+    with database.reading() as connection:
+        assert connection.scalar(select(func.count()).select_from(batches)) == 3
+
+
+def test_a_checkpoint_reads_no_other_however_many_processes_its_run_has(api, monkeypatch):
+    api.ingest([start(), site(), *(checkpoint(verdict(bytes=1), process=f"p{n}") for n in range(50))])
+    loaded, load = [], store._load
+
+    def recording(*arguments):
+        events = load(*arguments)
+        loaded.extend(event.type for event in events)
+        return events
+
+    monkeypatch.setattr(store, "_load", recording)
+    api.ingest([checkpoint(verdict(bytes=2), process="p7", number=1)], sequence=1)
+    assert loaded == ["site"]
+    assert lost_bytes(api) == api.everything("issues")[0]["bytes"] == 51
+
+
+def test_the_deepest_stack_with_the_longest_names_is_kept_whole(api):
+    stack = [Frame(function="f" * MAX_TEXT, file="g" * MAX_TEXT)] * MAX_FRAMES
+    api.ingest([site(stack=stack), checkpoint(verdict())])
+    assert [Frame(**frame) for frame in api.ask("runs/r/report")["findings"][0]["stack"]] == stack
 
 
 def test_a_run_with_many_lost_sites(api):
@@ -128,6 +171,7 @@ def test_the_longest_names_fit_the_indexes(api):
         (["events", 0, "labels"], {"a\0": "b"}),
         (["events", 1, "library"], "x" * 257),
         (["events", 1, "stack"], [{}] * 257),
+        (["events", 1, "stack", 0, "function"], "x" * 4097),
         (["events", 2, "verdicts", 0, "kind"], "lost"),
         (["events", 2, "verdicts", 0, "bytes"], 10**400),
         (["events", 2, "verdicts", 0, "bytes"], float("inf")),

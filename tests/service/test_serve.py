@@ -172,18 +172,22 @@ def test_a_home_that_cannot_be_made_gets_one_line(home):
     assert_one_line(leakledger("serve", "--port", 0), "LEAKLEDGER_HOME")
 
 
+def shows(answer, shown):
+    """The page may leave out fields, but no item."""
+    if isinstance(shown, dict):
+        return all(name in answer and shows(answer[name], value) for name, value in shown.items())
+    if isinstance(shown, list):
+        return len(answer) == len(shown) and all(map(shows, answer, shown))
+    return answer == shown
+
+
 def test_the_examples_of_the_rest_page_give_the_answers_it_shows(home):
     need("curl")
     page = (ROOT / "docs" / "rest.md").read_text()
-    settings, losses, runs, report, post = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-    shown_losses, shown_receipt, _ = map(json.loads, re.findall(r"```json\n(.*?)```", page, re.DOTALL))
+    settings, *commands = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    examples = zip(commands, re.findall(r"```json\n(.*?)```", page, re.DOTALL), strict=True)
     with serving(home) as service:
         settings = settings.replace("http://127.0.0.1:8420", service.url)
-
-        def answer(example):
-            return json.loads(shell(settings + example))
-
-        assert answer(post) == shown_receipt
-        assert answer(losses) == shown_losses
-        assert answer(runs)["items"][0]["id"] == "example"
-        assert answer(report)["complete"]
+        for command, shown in sorted(examples, key=lambda example: "run_start" not in example[0]):
+            answer = json.loads(shell(settings + command))
+            assert shows(answer, json.loads(shown)), (command, answer)

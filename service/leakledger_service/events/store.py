@@ -6,7 +6,18 @@ from functools import cache
 from typing import assert_never
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, Connection, Executable, Insert, bindparam, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Executable,
+    Insert,
+    bindparam,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, Mark, RunEnd, RunStart, Site, Trace
 from leakledger_service.events.tables import batches, events
@@ -16,30 +27,23 @@ from leakledger_service.statements import replacing
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
 _OF_SENDER = (batches.c.run_id == bindparam("run"), batches.c.sender == bindparam("who"))
-_RANGE_BELOW = (
-    select(batches.c.sequence, batches.c.following)
-    .where(*_OF_SENDER, batches.c.sequence <= bindparam("number"))
-    .order_by(batches.c.sequence.desc())
-    .limit(1)
-)
-_EXTEND = (
-    update(batches)
-    .where(*_OF_SENDER, batches.c.sequence == bindparam("number"))
-    .values(following=batches.c.following + 1)
-)
+_NUMBER = bindparam("number", type_=BigInteger)
+_LAST = batches.c.sequence + batches.c.following
+_BELOW = select(func.max(batches.c.sequence)).where(*_OF_SENDER, batches.c.sequence <= _NUMBER)
+_RANGE = (*_OF_SENDER, batches.c.sequence == _BELOW.correlate(None).scalar_subquery())
+_EXTEND = update(batches).where(*_RANGE, _LAST == _NUMBER - 1).values(following=batches.c.following + 1)
+_KNOWN = select(batches.c.sequence).where(*_RANGE, _LAST >= _NUMBER)
 
 
 def claim(connection: Connection, batch: Batch) -> bool:
     """Record that the batch has come. False if it had come before. The run has to be locked."""
-    sender = {"run": batch.run, "who": batch.sender}
-    below = connection.execute(_RANGE_BELOW, sender | {"number": batch.sequence}).first()
-    if below and batch.sequence <= below.sequence + below.following:
+    key = {"run": batch.run, "who": batch.sender, "number": batch.sequence}
+    if connection.execute(_EXTEND, key).rowcount:
+        return True
+    if connection.execute(_KNOWN, key).first():
         return False
-    if below and batch.sequence == below.sequence + below.following + 1:
-        connection.execute(_EXTEND, sender | {"number": below.sequence})
-    else:
-        row = {"run_id": batch.run, "sender": batch.sender, "sequence": batch.sequence}
-        connection.execute(insert(batches), row)
+    row = {"run_id": batch.run, "sender": batch.sender, "sequence": batch.sequence}
+    connection.execute(insert(batches), row)
     return True
 
 

@@ -5,16 +5,26 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, exists, func, select, tuple_
 
-from leakledger_core.report import Amounts
-from leakledger_core.terms import KINDS, SPACES, Amount, Space
+from leakledger_core.report import Amounts, Run
+from leakledger_core.terms import KINDS, SPACES, Space
 from leakledger_service.events.tables import events
 from leakledger_service.jobs import ranks
 from leakledger_service.jobs.schemas import Job
 from leakledger_service.paging import Page
-from leakledger_service.runs.schemas import RunQuery, RunRow
+from leakledger_service.runs.schemas import RunQuery
 from leakledger_service.runs.store import LATEST_FIRST
 from leakledger_service.runs.tables import processes, runs
+from leakledger_service.runs.tally import UNITS
 from leakledger_service.sql import among
+
+_Amounts = dict[str, dict[str, int]]
+
+
+class _Member(Run):
+    """A `RunRow` without a model for each amount, since a page can have thousands of runs."""
+
+    complete: bool
+    totals: dict[Space, _Amounts]
 
 
 def page(connection: Connection, chosen: RunQuery) -> Page[Job]:
@@ -28,9 +38,9 @@ def page(connection: Connection, chosen: RunQuery) -> Page[Job]:
     firsts, cursor = LATEST_FIRST.page(connection, query, chosen)
 
     on_page = among(connection, runs.c.job, [first.job for first in firsts])
-    members: dict[str, list[RunRow]] = defaultdict(list)
+    members: dict[str, list[_Member]] = defaultdict(list)
     for job, summary in connection.execute(select(runs.c.job, runs.c.summary).where(on_page)):
-        members[job].append(RunRow.model_validate_json(summary))
+        members[job].append(_Member.model_validate_json(summary))
     reported: dict[str, list[int]] = defaultdict(list)
     ranked = select(runs.c.job, processes.c.rank).join_from(runs, processes).distinct()
     for job, rank in connection.execute(ranked.where(on_page, processes.c.rank.is_not(None))):
@@ -50,7 +60,7 @@ def size(connection: Connection, job: str) -> int:
     return connection.scalar(query) or 0
 
 
-def _job(name: str, members: Sequence[RunRow], reported: Sequence[int]) -> Job:
+def _job(name: str, members: Sequence[_Member], reported: Sequence[int]) -> Job:
     ends = [run.ended for run in members if run.ended]
     return Job(
         job=name,
@@ -59,15 +69,10 @@ def _job(name: str, members: Sequence[RunRow], reported: Sequence[int]) -> Job:
         started=min(run.started for run in members if run.started),
         ended=max(ends) if len(ends) == len(members) else None,
         complete=all(run.complete for run in members) and not ranks.gap(members, reported),
-        totals={space: _total(members, space) for space in SPACES},
+        totals={space: _total([run.totals[space] for run in members]) for space in SPACES},
     )
 
 
-def _total(members: Sequence[RunRow], space: Space) -> Amounts:
-    parts = {kind: [run.totals[space].of(kind) for run in members] for kind in KINDS}
-    return Amounts.model_validate(
-        {
-            kind: Amount(bytes=sum(part.bytes for part in each), blocks=sum(part.blocks for part in each))
-            for kind, each in parts.items()
-        }
-    )
+def _total(parts: Sequence[_Amounts]) -> Amounts:
+    sums = {kind: {unit: sum(part[kind][unit] for part in parts) for unit in UNITS} for kind in KINDS}
+    return Amounts.model_validate(sums)

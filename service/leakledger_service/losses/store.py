@@ -13,7 +13,7 @@ from leakledger_service.losses.tables import DAY, HALF, HALVES, PERIODS, loss_su
 from leakledger_service.runs.tables import runs
 from leakledger_service.runs.tally import COLUMNS, Sums, Tally, account, space_and_library
 from leakledger_service.sql import among, microseconds
-from leakledger_service.statements import adding, replacing
+from leakledger_service.statements import adding, put_many, replacing
 
 _KEY = tuple(column.name for column in loss_sums.primary_key)
 
@@ -27,7 +27,10 @@ class Entry:
 
     @classmethod
     def of(cls, run: Run, tally: Tally) -> "Entry":
-        sums = {name: [min(n, MAX_COUNT) for n in numbers] for name, numbers in tally.sums.items()}
+        sums = {
+            name: numbers if max(numbers) <= MAX_COUNT else [min(n, MAX_COUNT) for n in numbers]
+            for name, numbers in tally.sums.items()
+        }
         return cls(sums, run.started if run.ended else None)
 
 
@@ -41,8 +44,7 @@ def replace(connection: Connection, run_id: str, old: Entry, new: Entry) -> None
             space, library = space_and_library(name)
             key = {"run_id": run_id, "library": library, "space": space, "summed": bool(new.summed_at)}
             rows.append(key | dict(zip(COLUMNS, numbers, strict=True)))
-    if rows:
-        connection.execute(replacing(connection, losses), rows)
+    put_many(connection, replacing(connection, losses), rows)
     _sum_up(connection, [(old, -1), (new, 1)])
 
 
@@ -84,5 +86,4 @@ def _sum_up(connection: Connection, changes: Iterable[tuple[Entry, int]]) -> Non
         for key, delta in sorted(deltas.items())
         if any(delta)
     ]
-    if rows:
-        connection.execute(adding(connection, loss_sums), rows)
+    put_many(connection, adding(connection, loss_sums), rows)

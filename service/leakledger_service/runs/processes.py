@@ -9,8 +9,8 @@ from leakledger_core.events import Checkpoint
 from leakledger_core.terms import LOSSES
 from leakledger_service.runs.tables import processes
 from leakledger_service.runs.tally import Account, Share, Tally
-from leakledger_service.sql import EPOCH, among, microseconds
-from leakledger_service.statements import replacing
+from leakledger_service.sql import EPOCH, microseconds
+from leakledger_service.statements import by_ids, put_many, replacing
 
 
 def waiting(connection: Connection, run_id: str) -> Sequence[str]:
@@ -40,8 +40,7 @@ def update(
         times.setdefault(checkpoint.process, []).append(microseconds(checkpoint.time))
     if not times:
         return False
-    query = select(processes).where(processes.c.run_id == run_id, among(connection, processes.c.id, times))
-    stored = {row["id"]: dict(row) for row in connection.execute(query).mappings()}
+    stored = {row.id: row._asdict() for row in by_ids(connection, processes, run_id, times)}
 
     rows, changed = [], False
     for id, span in times.items():
@@ -57,7 +56,7 @@ def update(
             row |= {"losses": _only_losses(latest[id]), "rank": latest[id].rank}
             changed |= row["losses"] != old.get("losses") or bool(old.get("waiting"))
         rows.append(row)
-    connection.execute(replacing(connection, processes), rows)
+    put_many(connection, replacing(connection, processes), rows)
     return changed
 
 

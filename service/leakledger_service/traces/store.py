@@ -9,7 +9,8 @@ from leakledger_core.events import Trace
 from leakledger_core.terms import MAX_COUNT, Count, Id
 from leakledger_service.paging import Order, Page
 from leakledger_service.runs.tables import runs, sites
-from leakledger_service.sql import insert_new, microseconds, moment
+from leakledger_service.sql import microseconds, moment
+from leakledger_service.statements import put_many, skipping
 from leakledger_service.traces.schemas import Step, StepQuery
 from leakledger_service.traces.tables import steps
 
@@ -20,10 +21,11 @@ def add(connection: Connection, run_id: str, traces: Sequence[Trace]) -> None:
     for trace in traces:
         named = dict(enumerate(trace.sites))
         rows = [
-            (run_id, time, trace.process, min(number, MAX_COUNT), action == "free", at, size, named.get(site))
-            for number, (time, action, at, size, site) in enumerate(trace.steps, trace.number)
+            {"run_id": run_id, "time": time, "process": trace.process, "number": min(number, MAX_COUNT)}
+            | {"freed": action == "free", "address": address, "bytes": size, "site": named.get(site)}
+            for number, (time, action, address, size, site) in enumerate(trace.steps, trace.number)
         ]
-        insert_new(connection, steps, rows)
+        put_many(connection, skipping(connection, steps), rows)
     largest = max((size for trace in traces for _, _, _, size, _ in trace.steps), default=None)
     if largest is not None:
         smaller = or_(runs.c.largest_traced.is_(None), runs.c.largest_traced < largest)
