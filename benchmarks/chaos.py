@@ -61,12 +61,14 @@ class Job:
 
     def kill(self, part):
         """False if that part of it does not exist just now."""
-        ours = [each for each in self._members() if LEAKLEDGER in each.info["cmdline"]]
+        members = list(self._members())
+        ours = [each for each in members if LEAKLEDGER in each.info["cmdline"]]
         chosen = {
             "supervisor": [each for each in ours if each.pid == self.process.pid],
             "auditor": [each for each in ours if each.pid != self.process.pid],
         }.get(part, ours)
-        if len(ours) < 2 or not chosen:
+        # Until its exec, the job itself looks like a part of `run`.
+        if len(ours) < 2 or not chosen or (ours == members and not self.finished()):
             return False
         with suppress(ProcessLookupError, psutil.NoSuchProcess):
             if part == "with its job":

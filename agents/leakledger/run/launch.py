@@ -13,7 +13,7 @@ from pathlib import Path
 from leakledger import libraries
 from leakledger.errors import UserError
 from leakledger.home import private_folder
-from leakledger.run.manifest import FOLDER_PREFIX, SHARED_MEMORY
+from leakledger.run.manifest import FOLDER_PREFIX, SHARED_MEMORY, note_workload
 from leakledger.run.plan import Plan
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126
@@ -90,7 +90,11 @@ def _preloadable(folder: Path) -> bytes:
 
 
 def spawn(
-    command: list[str], environment: dict[bytes, bytes], mask: Iterable[int], ignore_children: bool
+    command: list[str],
+    environment: dict[bytes, bytes],
+    mask: Iterable[int],
+    ignore_children: bool,
+    folder: Path | None,
 ) -> int:
     """Open descriptors and signal dispositions pass through."""
     program = find_program(command[0])
@@ -107,6 +111,9 @@ def spawn(
             raise UserError(f"cannot run {command[0]!r}: {cause}", status)
         return pid
     try:
+        # Until exec we share the manifest's lock, so at no moment does a running job look abandoned.
+        if folder:
+            note_workload(folder, os.getpid())
         for number in restored:
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:

@@ -68,9 +68,7 @@ def run(plan: Plan) -> NoReturn:
             from leakledger import memcheck
 
             command = [*memcheck.command(audit.folder), *command]
-        workload = launch.spawn(command, environment, mask, ignore_children)
-        if audit:
-            manifest.note_workload(audit.folder, workload)
+        workload = launch.spawn(command, environment, mask, ignore_children, folder)
         auditor = _start_auditor(audit, witness[1], ours) if audit else None
         theirs.close()
         os.close(witness[1])
