@@ -12,7 +12,8 @@ LEAK = {"f": 1024}
 
 
 @pytest.fixture(autouse=True)
-def _no_reviews(database):
+def _forget_reviews(database):
+    yield
     with database.writing() as connection:
         connection.execute(delete(reviews))
 
