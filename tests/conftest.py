@@ -19,10 +19,11 @@ def symbol_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch, request, symbol_cache):
-    """Every test has a state folder of its own, and knows of no service. Audits share converted symbols."""
+    """Every test has a state folder of its own, and knows of no service or daemon. Audits share symbols."""
     for name in [name for name in os.environ if name.startswith("LEAKLEDGER_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("LEAKLEDGER_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("LEAKLEDGER_SOCKET", "none")
     if request.path.parent.name in AUDITING:
         (tmp_path / "home").mkdir(mode=0o700)
         (tmp_path / "home" / "symbols").symlink_to(symbol_cache)

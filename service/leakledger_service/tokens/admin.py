@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import socket
 import tempfile
 from contextlib import suppress
@@ -34,10 +33,16 @@ def install(database: Database, path: Path) -> str:
     return token
 
 
+def is_revoked(database: Database, token: str) -> bool:
+    with database.reading() as connection:
+        found = store.find(connection, token)
+    return bool(found and found.revoked)
+
+
 def _create(path: Path) -> None:
     # A link appears whole and replaces nothing, so services that start together agree on one token.
     with tempfile.NamedTemporaryFile("w", dir=path.parent) as file:
-        file.write(f"ll_{secrets.token_urlsafe(32)}\n")
+        file.write(f"{store.new_secret()}\n")
         file.flush()
         os.fsync(file.fileno())
         with suppress(FileExistsError):
