@@ -83,6 +83,8 @@ def _why_no_fix_shows(before: Report, after: Report) -> str | None:
         return (
             "Nothing counts as fixed: only one of the runs is an imported log, so they saw different things."
         )
+    if before.run.valgrind and not after.run.valgrind:
+        return "Nothing counts as fixed: only the first run was under valgrind, which sees host memory too."
     return None
 
 

@@ -35,6 +35,7 @@ class RunStart(Record):
     type: Literal["run_start"] = "run_start"
     time: Time
     source: Literal["run", "import"]
+    valgrind: bool = Field(False, description="It ran under memcheck, and so saw host memory too.")
     command: Command = ()
     host: Name | None = None
     labels: dict[Name, Name] = Field(default_factory=dict, max_length=MAX_LABELS)

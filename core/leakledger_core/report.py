@@ -12,6 +12,7 @@ from leakledger_core.terms import Amount, Kind, Reason, Record, Space, Stack
 class Run(Record):
     id: str
     source: Literal["run", "import"] | None = None
+    valgrind: bool = False
     command: tuple[str, ...] = ()
     host: str | None = None
     labels: dict[str, str] = Field(default_factory=dict)

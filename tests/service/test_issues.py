@@ -67,6 +67,11 @@ def test_a_run_that_proves_nothing_resolves_nothing(api, later):
     assert tell(api, ran(0, LEAK), later) == ["new", "new"]
 
 
+def test_only_a_run_under_valgrind_resolves_what_one_found(api):
+    history = [ran(0, LEAK, valgrind=True), ran(1), ran(2, valgrind=True)]
+    assert tell(api, *history) == ["new", "new", "resolved"]
+
+
 def test_runs_of_no_known_workload_do_not_resolve_each_other(api):
     assert tell(api, ran(0, LEAK, workload=None), ran(1, workload=None)) == ["new", "new"]
 

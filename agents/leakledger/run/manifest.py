@@ -33,6 +33,7 @@ class Manifest(NamedTuple):
     rules: str
     host: str
     boot: str
+    valgrind: bool = False
 
 
 def write(folder: Path, manifest: Manifest) -> None:

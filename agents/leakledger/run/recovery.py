@@ -73,6 +73,7 @@ def start_of(note: Manifest) -> RunStart:
     return RunStart(
         time=datetime.fromtimestamp(note.started, UTC),
         source="run",
+        valgrind=note.valgrind,
         command=mask(note.command),
         host=storable(note.host, MAX_NAME),
         labels=note.labels,

@@ -103,6 +103,7 @@ def _describe(plan: Plan) -> Manifest:
         rules=os.environ.get("LEAKLEDGER_RULES", ""),
         host=os.uname().nodename,
         boot=procfs.boot(),
+        valgrind=plan.valgrind,
     )
 
 

@@ -35,7 +35,7 @@ class Audit(NamedTuple):
         return cls(
             run_id=run.id,
             workload=name,
-            source=run.source,
+            source="valgrind" if run.valgrind else run.source,
             job=run.labels.get("job") or None,
             host=run.host,
             started=run.started,
