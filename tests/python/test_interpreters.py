@@ -66,10 +66,18 @@ int main(void) {
 """
 
 
+def with_pyopencl(version):
+    python = need_python(version)
+    found = subprocess.run([python, "-c", "import pyopencl.array"], capture_output=True).returncode == 0
+    return python if found else missing(f"pyopencl for Python {version}")
+
+
 @each_version
 def test_the_layout_is_the_headers(version, tmp_path):
     asking = "import sysconfig; print(sysconfig.get_path('include'))"
     include = subprocess.check_output([need_python(version), "-c", asking], text=True).strip()
+    if not Path(include, "Python.h").exists():
+        missing(f"Python {version}'s headers")
     source = written(tmp_path, CLAIMS, "claims.c")
     subprocess.run(
         [need("cc"), "-w", f"-I{include}", f"-I{NATIVE}", source, "-o", tmp_path / "claims"], check=True
@@ -80,7 +88,7 @@ def test_the_layout_is_the_headers(version, tmp_path):
 @each_version
 def test_a_leak_with_its_holder(version):
     script = SCRIPTS / "either" / "epochs.py"
-    assert check_leak(audit(script, "pyopencl", need_python(version)), script)["pool"] == "pyopencl"
+    assert check_leak(audit(script, "pyopencl", with_pyopencl(version)), script)["pool"] == "pyopencl"
 
 
 @each_version
@@ -109,7 +117,7 @@ def test_stacks_are_the_interpreters_own(version, tmp_path):
     print(json.dumps(expected), flush=True)
     """
     script = written(tmp_path, script, "naïve.py")
-    audited = audit(script, "pyopencl", need_python(version))
+    audited = audit(script, "pyopencl", with_pyopencl(version))
     seen = {
         site["allocated_bytes"]: [[frame["file"], frame["line"]] for frame in site["stack"][1:]]
         for site in audited.report["sites"]
@@ -122,7 +130,7 @@ def test_stacks_are_the_interpreters_own(version, tmp_path):
 
 def test_an_unknown_build_is_a_gap_and_still_runs():
     script = SCRIPTS / "either" / "history.py"
-    audited = Audited(need_python("3.14t"), script, env=environment("pyopencl"))
+    audited = Audited(with_pyopencl("3.14t"), script, env=environment("pyopencl"))
     assert (audited.status, audited.findings(*LOST)) == (0, [])
     assert ["is not CPython 3.10 to 3.14 with the GIL" in gap for gap in audited.gaps] == [True]
     assert not any(
