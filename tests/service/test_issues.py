@@ -1,9 +1,10 @@
 import pytest
-from sqlalchemy import delete
+from sqlalchemy import delete, update
 
 from leakledger_core.events import Gap
 from leakledger_core.terms import MAX_COUNT, Frame
 from leakledger_service.issues.tables import reviews
+from leakledger_service.runs.retention import delete_runs
 from leakledger_service.runs.tables import runs
 from support.history import began, day, losing, ran, stamp
 from support.samples import checkpoint, end, fault, site, verdict
@@ -70,6 +71,19 @@ def test_a_run_that_proves_nothing_resolves_nothing(api, later):
 def test_only_a_run_under_valgrind_resolves_what_one_found(api):
     history = [ran(0, LEAK, valgrind=True), ran(1), ran(2, valgrind=True)]
     assert tell(api, *history) == ["new", "new", "resolved"]
+
+
+def test_retention_keeps_an_issue_that_a_kept_run_still_shows(api, database):
+    """The run that started first is the last to have been heard from."""
+    tell(api, ran(1, LEAK), ran(0, LEAK))
+    with database.writing() as connection:
+        connection.execute(update(runs).where(runs.c.id == "r0").values(updated=day(2)))
+        assert not delete_runs(connection, day(3))
+    assert listed(api) == ["f"]
+    with database.writing() as connection:
+        connection.execute(update(runs).values(updated=day(2)))
+        assert delete_runs(connection, day(3))
+    assert (listed(api), api.ask("runs")["items"]) == ([], [])
 
 
 def test_runs_of_no_known_workload_do_not_resolve_each_other(api):

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, select, update
 
+from leakledger_service.issues.tables import issues, sightings, tracks
 from leakledger_service.losses import store as losses
 from leakledger_service.runs.tables import runs
 from leakledger_service.sql import among
@@ -15,7 +16,7 @@ _RUNS_AT_ONCE = 100
 
 def delete_runs(connection: Connection, before: datetime) -> bool:
     """Do a bounded part of the work. False if there was none left."""
-    if ids := _idle(connection, before, _RUNS_AT_ONCE):
+    if ids := _idle(connection, before, _RUNS_AT_ONCE, ~_anchors(tracks, before), ~_anchors(issues, before)):
         with losses.withdrawing(connection, ids):
             connection.execute(delete(runs).where(among(connection, runs.c.id, ids)))
     return bool(ids)
@@ -27,6 +28,15 @@ def delete_traces(connection: Connection, before: datetime) -> bool:
         connection.execute(delete(steps).where(steps.c.run_id == ids[0]))
         connection.execute(update(runs).where(runs.c.id == ids[0]).values(largest_traced=None))
     return bool(ids)
+
+
+def _anchors(table: Table, before: datetime) -> ColumnElement[bool]:
+    """An issue goes with the run that showed it last by start. One that began earlier may still be kept."""
+    other = runs.alias()
+    same = [sightings.c[key.name] == key for key in table.primary_key]
+    return exists().where(
+        table.c.last_run == runs.c.id, *same, other.c.id == sightings.c.run_id, other.c.updated >= before
+    )
 
 
 def _idle(connection: Connection, before: datetime, count: int, *also: ColumnElement[bool]) -> Sequence[str]:
