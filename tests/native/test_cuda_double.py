@@ -141,6 +141,32 @@ def test_a_users_shim_is_still_called_and_counts_once(compiled, audit, handle):
     assert sorted(counts(audited, "allocations").values()) == [2, 3]
 
 
+def test_a_shim_ahead_of_us_over_a_driver_that_is_not_global(compiled, audit, libcuda, tmp_path):
+    shim = """
+    CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t size) {
+        CUresult status = ((__typeof__(cuMemAlloc_v2) *)dlsym(RTLD_NEXT, "cuMemAlloc_v2"))(pointer, size);
+        printf("shim %zu\\n", size);
+        return status;
+    }"""
+    plugin = """
+    int cuMemAlloc_v2(void *, long), cuDevicePrimaryCtxRetain(void *, int), cuCtxSetCurrent(void *);
+    void *kept, *context;
+    int work(void) {
+        if (cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context)) return 1;
+        return cuMemAlloc_v2(&kept, 1001);
+    }"""
+    host = """
+    #include <dlfcn.h>
+    int main(int count, char **paths) {
+        return ((int (*)(void))dlsym(dlopen(paths[1], RTLD_NOW), "work"))();
+    }"""
+    preloaded = compiled(shim, *LIBRARY, name="libshim.so", linked=False)
+    library = build(plugin, tmp_path / "libplugin.so", *LIBRARY, libcuda, api=None)
+    ahead = ("sh", "-c", 'LD_PRELOAD="$0:$LD_PRELOAD" exec "$@"', preloaded)
+    audited = audit(*ahead, build(host, tmp_path / "host", api=None), library)
+    assert (audited.stdout, verdicts(audited)) == ("shim 1001\n", {1001: "reachable"})
+
+
 def test_a_library_whose_variables_are_named_like_the_drivers_functions(compiled, audit, tmp_path):
     loader = """
     #include <dlfcn.h>

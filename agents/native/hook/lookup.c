@@ -105,8 +105,10 @@ static word hidden_by_export(const char *name, word caller) {
     word real = after_us(name);
     if (!real) dlerror();
     struct object object;
-    if (!real && object_at(caller, &object) && object.path[0]) real = lookup_loaded(object.path, name);
-    return real;
+    if (real || !object_at(caller, &object) || !object.path[0]) return real;
+    real = lookup_loaded(object.path, name);
+    /* A shim that comes before us has just passed the call on, and would do so again for ever. */
+    return real && real == lookup_in(RTLD_DEFAULT, name) ? 0 : real;
 }
 
 /* Wheels bring their own copies of these runtimes, so two callers may be bound to different ones. */
