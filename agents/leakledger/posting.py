@@ -54,7 +54,7 @@ class Poster:
         verify = (trust or Trust.from_environment()).verifier(url)
         if not re.fullmatch(r"[!-~]+", token):
             raise Unavailable(f"LEAKLEDGER_TOKEN is unset or malformed; set it to a token of {url}")
-        self._url = url
+        self.url = url
         self._deadline = deadline
         self._client = httpx.Client(
             base_url=url,
@@ -74,16 +74,25 @@ class Poster:
         if status in _BAD_CONTENT and from_service:
             raise Refused(f"{status} {storable(response.text, _QUOTED_CHARACTERS)}")
         if status in (401, 403):
-            raise Unavailable(f"{self._url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
+            raise Unavailable(f"{self.url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
         if response.is_server_error or status in (408, 429):
-            raise Unavailable(f"{self._url} answered {status}; {self.later}")
-        raise Unavailable(f"{self._url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
+            raise Unavailable(f"{self.url} answered {status}; {self.later}")
+        raise Unavailable(f"{self.url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
+
+    def get(self, route: str, parameters: dict[str, str], seconds: float) -> httpx.Response:
+        """Under the same rules on URLs, tokens and proxies as a post."""
+        try:
+            return self._client.get(f"api/v1/{route}", params=parameters, timeout=seconds)
+        except httpx.HTTPError as error:
+            raise Unavailable(
+                f"cannot reach {self.url} ({error}); check LEAKLEDGER_SERVER, or try later"
+            ) from None
 
     def close(self) -> None:
         self._client.close()
 
     def overdue(self) -> str:
-        return f"{self._url} did not take everything in time; {self.later}"
+        return f"{self.url} did not take everything in time; {self.later}"
 
     def _post(self, body: bytes, route: str) -> httpx.Response:
         left = self._deadline - time.monotonic()
@@ -97,7 +106,7 @@ class Poster:
         except httpx.HTTPError as error:
             untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
             step = "name its certificate authority in LEAKLEDGER_CA_FILE" if untrusted else self.later
-            raise Unavailable(f"cannot reach {self._url} ({error}); {step}") from None
+            raise Unavailable(f"cannot reach {self.url} ({error}); {step}") from None
 
 
 def is_loopback(host: str) -> bool:

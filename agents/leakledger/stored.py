@@ -194,20 +194,11 @@ def _page(seconds: float, **parameters: str) -> _Page:
 
 def _get(model: type[_Answer], route: str, seconds: float, parameters: dict[str, str]) -> _Answer | None:
     """An answer of the service, or None for 404."""
-    import httpx
-
     from leakledger.posting import Poster
 
     token = os.environ.get("LEAKLEDGER_TOKEN", "").strip()
-    # The poster's client has the rules on URLs, tokens and proxies.
     with closing(Poster(delivery.named_server() or "", token, math.inf)) as poster:
-        url = poster._url
-        try:
-            response = poster._client.get(f"api/v1/{route}", params=parameters, timeout=seconds)
-        except httpx.HTTPError as error:
-            raise Unavailable(
-                f"cannot reach {url} ({error}); check LEAKLEDGER_SERVER, or try later"
-            ) from None
+        url, response = poster.url, poster.get(route, parameters, seconds)
     status = response.status_code
     if status == 404:
         return None

@@ -13,15 +13,20 @@ class Entry(NamedTuple):
     name: str
 
 
+def stat(pid: int) -> tuple[bytes, list[bytes]]:
+    """A process's or a thread's name, which may hold anything, and the fields after it. Raises `OSError`."""
+    head, _, tail = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
+    return head.partition(b"(")[2], tail.split()
+
+
 def entry(pid: int) -> Entry | None:
     """None once it has ended."""
     try:
-        head, _, tail = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")
-        fields = tail.split()
+        name, fields = stat(pid)
         # A process whose first thread has ended shows as a zombie while the others run on.
         if fields[0] in (b"Z", b"X") and int(fields[17]) <= 1:
             return None
-        return Entry(pid, int(fields[19]), int(fields[1]), os.fsdecode(head.partition(b"(")[2]))
+        return Entry(pid, int(fields[19]), int(fields[1]), os.fsdecode(name))
     except (OSError, IndexError):
         return None
 

@@ -12,6 +12,7 @@ from leakledger.ledger import layout
 from leakledger.ledger.layout import Block, Fact, Records, Table, has
 
 SUFFIX = ".ledger"
+NAME_PATTERN = "[0-9]*-*" + SUFFIX
 
 _LIMIT = 1 << 56
 

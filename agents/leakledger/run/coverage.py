@@ -14,6 +14,7 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from leakledger import libraries
+from leakledger.daemon import procfs
 from leakledger_core.terms import storable
 
 NOTHING_SEEN = (
@@ -135,5 +136,5 @@ class Watch:
 def _only_forked(pid: int) -> bool:
     """A forked worker has its parent's driver mapped, and may never call it."""
     forked_and_no_exec = 0x40
-    flags = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[6]
-    return bool(int(flags) & forked_and_no_exec)
+    _, fields = procfs.stat(pid)
+    return bool(int(fields[6]) & forked_and_no_exec)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
+from leakledger.daemon import procfs
 from leakledger.run import ptrace
 from leakledger.run.held import HOLD_REQUEST, Refused, Thread
 
@@ -146,7 +146,8 @@ def _seize(thread: int) -> bool:
         return False
     except PermissionError:
         with suppress(FileNotFoundError, ProcessLookupError):
-            if Path(f"/proc/{thread}/stat").read_bytes().rpartition(b")")[2].split()[0] not in (b"Z", b"X"):
+            _, fields = procfs.stat(thread)
+            if fields[0] not in (b"Z", b"X"):
                 raise
         return False
     return True

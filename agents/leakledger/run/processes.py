@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from leakledger.ledger.file import SUFFIX, DamagedLedger, LedgerFile
+from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, Occasion
 from leakledger.run import coverage
 from leakledger.run.held import Hold, memory_of
@@ -29,7 +29,6 @@ Scans = list[tuple[Process, Judgement]]
 _CREDENTIALS = struct.Struct("iII")
 _NAME_BYTES = 4096
 _LIBRARY = re.compile(r"/.*\.so[.\d]*$", re.MULTILINE)
-_LEDGER_NAME = "[0-9]*-*" + SUFFIX
 
 
 class Processes:
@@ -55,7 +54,7 @@ class Processes:
         with self._lock:
             paths = []
             with self._step():
-                paths = list(self._audit.folder.glob(_LEDGER_NAME))
+                paths = list(self._audit.folder.glob(NAME_PATTERN))
             for path in paths:
                 if path.name not in self._by_name:
                     with suppress(OSError, ValueError):

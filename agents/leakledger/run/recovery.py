@@ -14,7 +14,7 @@ from pathlib import Path
 from leakledger import delivery, site_rules, spool
 from leakledger.drain import Unavailable
 from leakledger.errors import UserError
-from leakledger.ledger.file import SUFFIX, DamagedLedger, LedgerFile
+from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
 from leakledger.masking import mask
 from leakledger.run import faults, manifest
 from leakledger.run.manifest import Manifest
@@ -123,7 +123,7 @@ def _of_process(process: Process) -> list[Event]:
 
 def _ledgers(folder: Path) -> Iterator[LedgerFile]:
     """Each is open only until the next is asked for."""
-    for path in sorted(folder.glob(f"[0-9]*-*{SUFFIX}")):
+    for path in sorted(folder.glob(NAME_PATTERN)):
         ledger = LedgerFile(path)
         try:
             yield ledger

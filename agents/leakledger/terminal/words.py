@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from leakledger_core.report import Finding
-from leakledger_core.terms import SPACES, Kind, Space
+from leakledger_core.terms import SPACES, Kind, Space, readable
 
 STYLES: dict[Kind, str] = {
     "definite": "red",
@@ -13,7 +13,6 @@ STYLES: dict[Kind, str] = {
     "live": "",
 }
 
-_UNITS = (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20))
 _SPANS = (("days", 86400.0), ("h", 3600.0), ("min", 60.0), ("s", 1.0), ("ms", 1e-3))
 
 
@@ -23,7 +22,7 @@ def counted(count: int, noun: str) -> str:
 
 def rounded(size: int) -> str:
     """What follows an exact figure that is too long to take in, such as ` (3.0 MiB)`."""
-    return next((f" ({size / scale:,.1f} {unit})" for unit, scale in _UNITS if size >= scale), "")
+    return f" ({readable(size)})" if size >= 2**20 else ""
 
 
 def size_of(size: int) -> str:
