@@ -2,13 +2,14 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import func, select
 
+from leakledger_service.background import in_thread
 from leakledger_service.database import Database
 from leakledger_service.errors import DatabaseUnavailable
 from leakledger_service.runs import retention
@@ -44,16 +45,8 @@ def step(database: Database, policy: Policy, now: datetime) -> bool:
         )
 
 
-@contextmanager
-def running(database: Database, policy: Policy) -> Iterator[None]:
-    stop = threading.Event()
-    thread = threading.Thread(target=_work, args=(database, policy, stop), name="upkeep", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+def running(database: Database, policy: Policy) -> AbstractContextManager[None]:
+    return in_thread("upkeep", partial(_work, database, policy))
 
 
 def _work(database: Database, policy: Policy, stop: threading.Event) -> None:

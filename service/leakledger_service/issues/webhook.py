@@ -6,15 +6,16 @@ import hmac
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 from ssl import SSLContext
 
 import httpx
 
 from leakledger_core.terms import MAX_NAME, storable
+from leakledger_service.background import in_thread
 from leakledger_service.database import Database
 from leakledger_service.errors import DatabaseUnavailable
 from leakledger_service.issues import outbox, settings
@@ -29,17 +30,9 @@ _PRUNE_SECONDS = 3600.0
 _log = logging.getLogger(__name__)
 
 
-@contextmanager
-def running(database: Database) -> Iterator[None]:
+def running(database: Database) -> AbstractContextManager[None]:
     """Deliver from a thread of its own: `with running(database):`. Leaving waits for one attempt at most."""
-    stop = threading.Event()
-    thread = threading.Thread(target=_work, args=(database, stop), name="webhook", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return in_thread("webhook", partial(_work, database))
 
 
 def _work(database: Database, stop: threading.Event) -> None:
