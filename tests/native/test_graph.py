@@ -4,6 +4,7 @@ import ctypes
 import random
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ MEMORY = 0x7FFC00000000  # where the searched bytes are said to lie
 DEEP = 4096  # further into a chunk than this, a pointer is an interior one
 TAG_BITS = 7
 NO_CHUNKS = []
+BOUNDARIES = 1 << 26, 0x55 << 32, 0x55AA << 32, 0x7F00_0400_0000
 
 
 def graph_of(layers, extra=0, *, python=False):
@@ -31,10 +33,10 @@ def reached(graph, seeds, *, interior):
     return set(np.flatnonzero(marks).tolist())
 
 
-def random_layer(rng, gaps, sizes):
+def random_layer(rng, boundaries, gaps, sizes):
     """Runs of neighbours, low and high, that cross the boundaries of the library's regions."""
     layer = []
-    for boundary in 1 << 26, 0x55AA << 32, 0x7F00_0400_0000:
+    for boundary in boundaries:
         address = boundary - 16 * rng.randrange(400)
         for _ in range(15):
             layer.append((address, address + rng.choice(sizes)))
@@ -86,28 +88,37 @@ def targets(address, exact, source, layers):
         first += len(layer)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(9))
 def test_search_finds_what_a_look_at_every_byte_finds(seed):
-    rng = random.Random(seed)
+    """The lowest address in the graph decides which places the search rules out."""
+    rng, boundaries = random.Random(seed), BOUNDARIES[seed % 3 :]
     layers = [
-        random_layer(rng, gaps=[8, 8, 40, 3000], sizes=[24, 40, 200, 5000]),
-        random_layer(rng, gaps=[0, 0, 16, 512], sizes=[16, 256, 4096]),
-        random_layer(rng, gaps=[0, 64], sizes=[0]),
+        random_layer(rng, boundaries, gaps=[8, 8, 40, 3000], sizes=[24, 40, 200, 5000]),
+        random_layer(rng, boundaries, gaps=[0, 0, 16, 512], sizes=[16, 256, 4096]),
+        random_layer(rng, boundaries, gaps=[0, 64], sizes=[0]),
     ]
     memory = random_memory(rng, layers, 16384)
     cuts = sorted({0, len(memory), *(8 * rng.randrange(len(memory) // 8) for _ in range(150))})
     first = 1 + sum(map(len, layers))
-    searched = [(a, b, node, rng.choice(list(Source))) for node, (a, b) in enumerate(pairwise(cuts), first)]
+    # Some spans leave a gap after them.
+    searched = [
+        (a, max(a + 8, b - rng.choice([0, 0, 0, 8, 72])), node, rng.choice(list(Source)))
+        for node, (a, b) in enumerate(pairwise(cuts), first)
+    ]
     starts, ends, nodes, sources = np.array(searched, np.uint64).T
     graph = graph_of(layers, len(searched))
 
     padded = bytes(MARGIN) + memory + bytes(MARGIN)
     windows = sorted({0, len(memory), *(8 * rng.randrange(len(memory) // 8) for _ in range(60))})
-    for start, end in pairwise(windows):
+
+    def search(start, end):
         buffer = np.frombuffer(padded[start : end + 2 * MARGIN], np.uint8).copy()
         graph.search(
             buffer, MEMORY + start, end - start, spans(MEMORY + starts, MEMORY + ends, nodes, sources)
         )
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(search, windows, windows[1:]))
 
     edges = 0
     for start, end, node, source in searched:
@@ -116,6 +127,14 @@ def test_search_finds_what_a_look_at_every_byte_finds(seed):
         assert reached(graph, [node], interior=False) == {node, *(to for to, inner in found if not inner)}
         edges += len(found)
     assert edges > 300
+
+
+def test_a_span_that_begins_within_a_word_has_its_own_grid():
+    block = 0x7F00_0000_0000
+    graph = graph_of([NO_CHUNKS, [(block, block + 64)]], 1)
+    data = bytes(19) + struct.pack("Q", block | 1 << 60)
+    graph.search_bytes(data, spans([0, 19], [16, len(data)], [ROOT, 2]))
+    assert reached(graph, [2], interior=False) == {1, 2}
 
 
 @pytest.mark.parametrize("python", [True, False])
@@ -162,6 +181,42 @@ def test_marking_reaches_everything_and_keeps_earlier_marks(interior):
         graph.mark(marks, [one, other], 2, interior=interior)
         found = closure(edges, [one, other], interior=interior, barred=earlier)
         assert marks.tolist() == [1 if n in earlier else 2 * (n in found) for n in range(graph.node_count)]
+
+
+def test_marking_goes_on_through_interior_edges():
+    rng = random.Random(0)
+    for _ in range(100):
+        graph, edges = random_graph(rng)
+        marks = graph.no_marks()
+        graph.mark(marks, [ROOT], 1, interior=False)
+        graph.mark_interiors(marks, 2)
+        direct, found = closure(edges, [ROOT], interior=False), closure(edges, [ROOT])
+        assert marks.tolist() == [1 if n in direct else 2 * (n in found) for n in range(graph.node_count)]
+
+
+def test_a_repeated_pointer_adds_no_edge():
+    blocks = [(start, start + 64) for start in range(1 << 40, (1 << 40) + 6400, 64)]
+    graph = graph_of([NO_CHUNKS, blocks])
+    data = np.array([start + inner for inner in (8, 0) for start, _ in blocks] * 50, np.uint64).tobytes()
+    graph.search_bytes(data, spans([0], [len(data)]))
+    assert reached(graph, [ROOT], interior=False) == set(range(101))
+    assert graph.edge_count() == 200
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_crowded_and_empty_stretches_of_a_large_layer(seed):
+    rng = np.random.default_rng(seed)
+    steps = 16 * rng.choice([2, 3, 64, 1 << 14, 1 << 23], 50_000, p=[0.6, 0.3, 0.09, 0.0098, 0.0002])
+    starts = ((0x55AA << 32) + np.cumsum(steps)).astype(np.uint64)
+    ends = starts + np.append(steps[1:] - 16, 16).astype(np.uint64)
+    chosen = rng.choice(len(starts), 5000, replace=False)
+    pointers = rng.integers(starts[chosen], ends[chosen], dtype=np.uint64, endpoint=True)
+    layers = [(starts[:0], ends[:0])] * (seed % 2) + [(starts, ends)]
+    graph = Graph(layers, 1 + len(starts), False)
+    # A word of ones after each leaves no room for a packed pointer.
+    data = np.stack([pointers, np.full(len(pointers), 2**64 - 1, np.uint64)], axis=1).tobytes()
+    graph.search_bytes(data, spans([0], [len(data)]))
+    assert reached(graph, [ROOT], interior=True) == {ROOT, *(1 + chosen).tolist()}
 
 
 def test_leaders_are_the_first_of_each_cycle_that_nothing_leads_to():

@@ -34,8 +34,10 @@ def walk(rng, memory):
     state, found, offset = np.array([(BASE, 0, BASE + len(memory), WALKING)], WALK), [], 0
     while offset < len(memory):
         size = 16 * rng.randrange(1, 1 << rng.randrange(1, 12))
-        starts, ends = walk_heap(state, bytes(memory[offset : offset + size]), BASE + offset)
-        found += zip(starts.tolist(), ends.tolist(), strict=True)
+        data = np.frombuffer(memory, np.uint8)[offset : offset + size]
+        starts, ends = np.empty((2, size // 16 + 1), np.uint64)
+        count = walk_heap(state, data, BASE + offset, starts, ends)
+        found += zip(starts[:count].tolist(), ends[:count].tolist(), strict=True)
         offset += size
     return found, int(state["state"][0])
 

@@ -1,54 +1,48 @@
 """Searches the contents of blocks and of device variables."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leakledger.ledger import layout
-from leakledger.ledger.layout import MAX_PIECES, WINDOW_BYTES, Block, Piece, has
+from leakledger.ledger.layout import MAX_PIECES, WINDOW_BYTES, Block, Piece, Records, has, struct
 from leakledger.scan.blocks import BlockNodes
 from leakledger.scan.budget import Budget, Undecided
-from leakledger.scan.mailbox import Mailbox
-from leakledger.scan.native import MARGIN, Graph, with_margins
+from leakledger.scan.crew import READ_BYTES, Crew
+from leakledger.scan.mailbox import HALVES, Mailbox
+from leakledger.scan.native import Bytes, Graph
 from leakledger.scan.spans import ROOT, Addresses, spans
 
+# An optional part may have no memory behind it.
+PART = struct(born="u8", offset="u8", length="u8", block="u4", node="u4", optional="?")
+
 _IN_SEGMENT = 1  # BORN_IN_SEGMENT of native/scan/copier.h
+_WORTH_SHARING = 4 * WINDOW_BYTES
 
-
-class _Part(NamedTuple):
-    born: int
-    offset: int
-    length: int
-    block: int
-    node: int
-    optional: bool  # there may be no memory behind it
+Searching = Generator[NDArray[np.uint32], None, None]
 
 
 class Device:
-    def __init__(self, mailbox: Mailbox) -> None:
+    def __init__(self, mailbox: Mailbox, crew: Crew) -> None:
         self.mailbox = mailbox
-        self._buffer = with_margins(WINDOW_BYTES)
+        self._crew = crew
         self._settled: set[int] = set()
 
     def search_blocks(
         self, graph: Graph, blocks: BlockNodes, chosen: NDArray[np.intp], budget: Budget
-    ) -> Iterator[list[int]]:
-        """Adds the chosen blocks' pointers to the graph, smallest first. Yields the nodes of each window."""
+    ) -> Searching:
+        """Adds the chosen blocks' pointers to the graph, smallest first. Yields the nodes of each window.
+        Close it to stop early."""
         self.wait_for_queued_work(blocks, chosen, budget)
-        chosen = chosen[np.argsort(blocks.records["size"][chosen], kind="stable")]
-        records = blocks.records[chosen]
-        columns = (
-            records["born"],
-            np.zeros_like(chosen),
-            records["size"],
-            blocks.numbers[chosen],
-            blocks.nodes[chosen],
-            has(records, Block.SPARSE),
-        )
-        return self._search(graph, map(_Part, *(column.tolist() for column in columns)), budget)
+        records = blocks.records
+        chosen = chosen[np.argsort(records["size"][chosen], kind="stable")]
+        parts = np.zeros(len(chosen), PART)
+        parts["born"], parts["length"] = records["born"][chosen], records["size"][chosen]
+        parts["block"], parts["node"] = blocks.numbers[chosen], blocks.nodes[chosen]
+        parts["optional"] = has(records, Block.SPARSE)[chosen]
+        return self._search(graph, parts, budget)
 
     def search_variables(self, graph: Graph, addresses: Addresses, budget: Budget) -> None:
         """No call lists a module's variables, but the driver knows their addresses and will confirm them."""
@@ -60,25 +54,21 @@ class Device:
             if (answers["status"] == Piece.FAILED).any():
                 raise Undecided("it was capturing a graph")
             found.update(answers[answers["status"] == Piece.COPIED][["offset", "length"]].tolist())
-        parts = [_Part(0, start, size, 0, ROOT, False) for start, size in sorted(found) if size >= 8]
-        for _ in self._search(graph, parts, budget):
-            pass
+        self._search_roots(graph, 0, sorted(found), budget)
 
     def search_loaded_code(self, graph: Graph, budget: Budget) -> None:
         """AMD's device variables lie in the segments that HSA's loader lists."""
-        parts = []
+        found = []
         for first in itertools.count(0, MAX_PIECES):
             pieces = np.zeros(MAX_PIECES, layout.PIECE)
             pieces["born"], pieces["offset"] = _IN_SEGMENT, np.arange(first, first + MAX_PIECES)
             answers = self.mailbox.ask(pieces, budget)
             if (answers["status"] == Piece.FAILED).any():
                 raise Undecided("its device variables could not be listed")
-            found = answers[answers["status"] == Piece.COPIED][["offset", "length"]].tolist()
-            parts += [_Part(_IN_SEGMENT, start, size, 0, ROOT, False) for start, size in found if size >= 8]
+            found += answers[answers["status"] == Piece.COPIED][["offset", "length"]].tolist()
             if answers["status"][-1] == Piece.GONE:
                 break
-        for _ in self._search(graph, parts, budget):
-            pass
+        self._search_roots(graph, _IN_SEGMENT, found, budget)
 
     def forget_queued_work(self) -> None:
         """The program has run on, and may have queued more."""
@@ -86,7 +76,7 @@ class Device:
 
     def wait_for_queued_work(self, blocks: BlockNodes, chosen: NDArray[np.intp], budget: Budget) -> None:
         contexts = blocks.records["context"]
-        for context in set(contexts[chosen].tolist()) - self._settled:
+        for context in set(np.unique(contexts[chosen]).tolist()) - self._settled:
             # Any block of the context names it, unless the program has freed that one meanwhile.
             for member in chosen[contexts[chosen] == context]:
                 piece = np.array(
@@ -99,40 +89,73 @@ class Device:
                     self._settled.add(context)
                     break
 
-    def _search(self, graph: Graph, parts: Iterable[_Part], budget: Budget) -> Iterator[list[int]]:
-        for window in _windows(parts):
-            pieces = np.array([(*part[:4], 0) for part in window], layout.PIECE)
-            status = self.mailbox.ask(pieces, budget)["status"]
-            if any(
-                not part.optional for part, each in zip(window, status, strict=True) if each == Piece.FAILED
-            ):
+    def _search_roots(self, graph: Graph, born: int, extents: list[tuple[int, int]], budget: Budget) -> None:
+        parts = np.array([(born, start, size, 0, ROOT, False) for start, size in extents if size >= 8], PART)
+        for _ in self._search(graph, parts, budget):
+            pass
+
+    def _search(self, graph: Graph, parts: Records, budget: Budget) -> Searching:
+        """The copier fills one half of its window while the other is searched."""
+        if parts["length"].sum() >= _WORTH_SHARING:
+            self.mailbox.share_window(budget)
+        requests = map(_request, windows(parts), itertools.cycle(HALVES))
+        if coming := next(requests, None):
+            self.mailbox.post(coming[1], budget)
+        while coming:
+            (window, pieces), coming = coming, next(requests, None)
+            status = self.mailbox.answer(budget)["status"][: len(pieces)]
+            if ((status == Piece.FAILED) & ~window["optional"]).any():
                 raise Undecided("its driver refused to copy a block out")
-            lengths, nodes = pieces["length"], [part.node for part in window]
-            starts = np.cumsum(_padded(lengths)) - _padded(lengths)
-            size = int(starts[-1] + lengths[-1])
-            self.mailbox.read_window(self._buffer[MARGIN : MARGIN + size])
-            graph.search(
-                self._buffer, 0, size, spans(starts, starts + lengths, nodes)[status == Piece.COPIED]
-            )
-            yield nodes
+            if coming:
+                self.mailbox.post(coming[1], budget)
+            try:
+                starts = pieces["status"].astype(np.uint64)
+                filled = spans(starts, starts + pieces["length"], window["node"])
+                self._search_window(graph, filled[status == Piece.COPIED])
+                yield window["node"]
+            except BaseException:
+                self.mailbox.settle()
+                raise
+
+    def _search_window(self, graph: Graph, filled: Records) -> None:
+        if not len(filled):
+            return
+        start, end = int(filled["start"][0]), int(filled["end"][-1])
+        step = WINDOW_BYTES // self._crew.size // 8 * 8 + 8 if self.mailbox.in_place else READ_BYTES
+
+        def search(offset: int, buffer: Bytes) -> None:
+            size = min(step, end - offset)
+            graph.search(self.mailbox.read_window(offset, size, buffer), offset, size, filled)
+
+        self._crew.share(search, range(start, end, step), end - start)
 
 
-def _padded(lengths: Any) -> Any:
+def _padded(lengths: Addresses) -> Addresses:
     """Each piece starts on a word of the window."""
     return (lengths + 7) // 8 * 8
 
 
-def _windows(parts: Iterable[_Part]) -> Iterator[list[_Part]]:
-    """Cuts parts into pieces and packs those. Pieces overlap, for a packed pointer that straddles two."""
-    window: list[_Part] = []
-    room = WINDOW_BYTES
-    for part in parts:
-        for offset in range(0, max(part.length - 8, 1), WINDOW_BYTES - 8):
-            length = min(WINDOW_BYTES, part.length - offset)
-            if length > room or len(window) == MAX_PIECES:
-                yield window
-                window, room = [], WINDOW_BYTES
-            window.append(part._replace(offset=part.offset + offset, length=length))
-            room -= _padded(length)
-    if window:
-        yield window
+def _request(window: Records, half: int) -> tuple[Records, Records]:
+    pieces = np.zeros(len(window), layout.PIECE)
+    for field in "born", "offset", "length", "block":
+        pieces[field] = window[field]
+    sizes = _padded(window["length"])
+    pieces["status"] = half + np.cumsum(sizes) - sizes
+    return window, pieces
+
+
+def windows(parts: Records) -> Iterator[Records]:
+    """Packs small parts and cuts up large ones. Cuts overlap, for a packed pointer that straddles two."""
+    first = 0
+    while first < len(parts):
+        sizes = _padded(parts["length"][first : first + MAX_PIECES])
+        if count := int(np.count_nonzero(np.cumsum(np.minimum(sizes, WINDOW_BYTES + 8)) <= WINDOW_BYTES)):
+            yield parts[first : first + count]
+        else:
+            length = int(parts["length"][first])
+            for offset in range(0, length - 8, WINDOW_BYTES - 8):
+                piece = parts[first : first + 1].copy()
+                piece["offset"] += offset
+                piece["length"] = min(WINDOW_BYTES, length - offset)
+                yield piece
+        first += count or 1

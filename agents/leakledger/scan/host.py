@@ -5,15 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from leakledger.ledger.file import Snapshot
-from leakledger.ledger.layout import WINDOW_BYTES, Fact, Records
+from leakledger.ledger.layout import Fact, Records
 from leakledger.run.held import Thread
 from leakledger.scan import jemalloc, openmp
 from leakledger.scan.blocks import BlockNodes
+from leakledger.scan.crew import Crew
 from leakledger.scan.heaps import Heaps, find_heaps
 from leakledger.scan.kernel import held_by_kernel
+from leakledger.scan.mailbox import WHOLE_WINDOW
 from leakledger.scan.memory import Memory
 from leakledger.scan.native import Graph
-from leakledger.scan.spans import NOBODY, ROOT, Addresses, Source, holding, of_ranges, overlay, spans
+from leakledger.scan.spans import (
+    NOBODY,
+    ROOT,
+    Addresses,
+    Source,
+    SpanFinder,
+    finder,
+    holding,
+    of_ranges,
+    overlapping,
+    overlay,
+    spans,
+)
 from leakledger.scan.sweep import sweep
 from leakledger.scan.tags import driver_memory
 from leakledger.scan.threads import Asker, is_libc, may_be_in_malloc, survey_stacks
@@ -31,7 +45,9 @@ class Survey:
     doubt: str | None  # why finding no pointer proves nothing
 
 
-def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker: Asker | None) -> Survey:
+def survey_host(
+    memory: Memory, threads: list[Thread], snapshot: Snapshot, asker: Asker | None, crew: Crew
+) -> Survey:
     facts, header = snapshot.facts, snapshot.header
     walkable = Fact.GLIBC_HEAP in facts and not may_be_in_malloc(memory, threads)
     heaps = find_heaps(memory) if walkable else Heaps()
@@ -48,7 +64,7 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     driver_tls = of_ranges(stacks.driver_tls, ROOT, Source.DRIVER)
     drivers = [*header["facts"]["drivers"][["start", "end"]].tolist(), *stacks.of_drivers]
     window_at = int(header["mailbox"]["window"])
-    window = (window_at, window_at and window_at + WINDOW_BYTES)
+    window = (window_at, window_at and window_at + WHOLE_WINDOW)
     roots = of_ranges((m.start, m.end) for m in memory.mappings)
     for layer in (
         of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR),
@@ -60,9 +76,9 @@ def survey_host(memory: Memory, threads: list[Thread], snapshot: Snapshot, asker
     ):
         roots = overlay(roots, layer)
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
-    span_lists = [roots, chunks, blocks.mapped_for_host()]
-    span_lists += [blocks.read_in_place(memory), blocks.managed_variables(memory)]
-    doubt = sweep(memory, graph, span_lists, openmp.mapped_chunks(blocks.records, heaps))
+    of_blocks = [blocks.mapped_for_host(), blocks.read_in_place(memory), blocks.managed_variables(memory)]
+    finders = [finder(roots), chunks, *(finder(each) for each in of_blocks if len(each))]
+    doubt = sweep(memory, graph, finders, openmp.mapped_chunks(blocks.records, heaps), crew)
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]
     for data, source in [*loose, *((data, Source.PROGRAM) for data in held_by_kernel(memory.folder))]:
@@ -81,13 +97,22 @@ def _device_ranges(memory: Memory) -> Records:
     )
 
 
-def _chunks(heaps: Heaps, of_drivers: Records) -> Records:
+def _chunks(heaps: Heaps, of_drivers: Records) -> SpanFinder:
     """A driver's chunks are roots, since it may keep them by means that we cannot read."""
-    chunks = spans(heaps.starts, heaps.ends, 1 + np.arange(len(heaps.starts)))
     index = holding(heaps.starts, heaps.ends, of_drivers["start"])
-    for field in "source", "node":
-        chunks[field][index[index >= 0]] = of_drivers[field][index >= 0]
-    return chunks
+    order = np.argsort(index, kind="stable")
+    index, sources, nodes = index[order], of_drivers["source"][order], of_drivers["node"][order]
+
+    def find(low: int, high: int) -> Records:
+        part = overlapping(heaps.starts, heaps.ends, low, high)
+        numbers = np.arange(1 + part.start, 1 + part.stop, dtype=np.uint32)
+        chunks = spans(heaps.starts[part], heaps.ends[part], numbers)
+        theirs = slice(*index.searchsorted([part.start, part.stop]))
+        places = index[theirs] - part.start
+        chunks["source"][places], chunks["node"][places] = sources[theirs], nodes[theirs]
+        return chunks
+
+    return find
 
 
 def _reason_to_doubt(facts: Fact) -> str | None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -13,6 +13,7 @@ from leakledger.ledger.file import LedgerFile
 from leakledger.ledger.layout import Fact, Occasion, Type
 from leakledger.run.held import Hold, Refused
 from leakledger.scan.budget import Budget, Undecided
+from leakledger.scan.crew import Crew
 from leakledger.scan.device import Device
 from leakledger.scan.host import Survey, survey_host
 from leakledger.scan.mailbox import Mailbox
@@ -82,6 +83,8 @@ class _Scan:
         self._searched = np.empty(0, np.uint64)
         self._device: Device | None = None
         self._frozen: Hold | None = None
+        self._crew = resources.enter_context(closing(Crew()))
+        self._marked: tuple[Survey, int, Bytes] | None = None
 
     def run(self) -> Judgement:
         survey = self._look(freeze=self._question.occasion == Occasion.EXIT)
@@ -114,8 +117,8 @@ class _Scan:
         if not self._device:
             mailbox = Mailbox(self._ledger, hold.memory, self._thaw, running=not exiting)
             self._resources.callback(mailbox.close)
-            self._device = Device(mailbox)
-        survey = survey_host(memory, hold.threads, self._ledger.snapshot(), self._question.asker)
+            self._device = Device(mailbox, self._crew)
+        survey = survey_host(memory, hold.threads, self._ledger.snapshot(), self._question.asker, self._crew)
         keep = survey.other_program_threads if freeze else []
         hold.release(keep=keep)
         self._frozen = hold if keep else None
@@ -181,15 +184,19 @@ class _Scan:
             if in_rocm.any():
                 self._device.search_loaded_code(graph, self._budget)
             marks = self._marks(survey)
-        while not marks[blocks.nodes[unmarked]].all():
+        missing = blocks.nodes[unmarked]
+        while not marks[missing].all():
             unsearched = ~np.isin(blocks.records["born"], self._searched)
             chosen = np.flatnonzero(blocks.copyable & unsearched & (marks[blocks.nodes] != 0))
             if not len(chosen):
                 return True
-            for nodes in self._device.search_blocks(graph, blocks, chosen, self._budget):
-                graph.mark(marks, nodes, Outcome.REACHABLE, interior=True)
-                if marks[blocks.nodes[unmarked]].all():
-                    return False
+            edges = graph.edge_count()
+            with closing(self._device.search_blocks(graph, blocks, chosen, self._budget)) as search:
+                for nodes in search:
+                    graph.mark(marks, nodes, Outcome.REACHABLE, interior=True)
+                    if graph.edge_count() != edges and not len(missing := missing[marks[missing] == 0]):
+                        return False
+                    edges = graph.edge_count()
             self._searched = np.append(self._searched, blocks.records["born"][chosen])
         return False
 
@@ -201,13 +208,16 @@ class _Scan:
         return np.asarray(asked)
 
     def _marks(self, survey: Survey) -> Bytes:
+        """They are worked out again only once the graph has changed."""
         graph, blocks = survey.graph, survey.blocks
-        marks = graph.no_marks()
-        graph.mark(marks, [ROOT], Outcome.REACHABLE, interior=False)
-        graph.mark(marks, np.flatnonzero(marks), Outcome.INTERIOR, interior=True)
-        young = blocks.records["born"] >= self._judged_before
-        graph.mark(marks, blocks.nodes[blocks.unprovable | young], Outcome.UNFREED, interior=True)
-        return marks
+        if not (self._marked and self._marked[0] is survey and self._marked[1] == graph.edge_count()):
+            marks = graph.no_marks()
+            graph.mark(marks, [ROOT], Outcome.REACHABLE, interior=False)
+            graph.mark_interiors(marks, Outcome.INTERIOR)
+            young = blocks.records["born"] >= self._judged_before
+            graph.mark(marks, blocks.nodes[blocks.unprovable | young], Outcome.UNFREED, interior=True)
+            self._marked = survey, graph.edge_count(), marks
+        return self._marked[2].copy()
 
     def _verdicts(self, survey: Survey, doubt: str | None) -> Judgement:
         blocks, asked = survey.blocks, self._asked_about(survey)

@@ -3,23 +3,33 @@
 import ctypes
 import mmap
 import os
+import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leakledger.ledger import layout
 from leakledger.ledger.file import LedgerFile
-from leakledger.ledger.layout import Records
+from leakledger.ledger.layout import WINDOW_BYTES, Records
 from leakledger.scan.budget import Budget, Undecided
-from leakledger.scan.native import Bytes
+from leakledger.scan.memory import PAGE
+from leakledger.scan.native import MARGIN, Bytes
+
+# See native/scan/copier.h.
+HALVES = (PAGE, PAGE + WINDOW_BYTES)
+WHOLE_WINDOW = 2 * WINDOW_BYTES + 2 * PAGE
 
 _libc = ctypes.CDLL(None)
 _FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 0, 1
 _PATIENCE = 10.0  # seconds for one request
 _SECONDS_TO_START = 1.0
 _STALL_SECONDS = 0.3
+_SECONDS_TO_SETTLE = 1.0
+_TOKEN_BYTES = 16
+_ROOM_TO_SHARE = 8 * WHOLE_WINDOW  # a file system that is nearly full is left to the workload
 
 
 def _futex(word: NDArray[np.uint32], operation: int, value: int, nanoseconds: int = 0) -> None:
@@ -40,25 +50,81 @@ class Mailbox:
             "mailbox"
         ]
         self._memory = os.dup(memory)
+        self._window_file = ledger.path.with_suffix(".window")
+        self._shared: Bytes | None = None
+        self._in_place: Bytes | None = None  # the same, if the latest answer is in it
+        self._window = 0
         self.used = False
 
     def close(self) -> None:
         """Has the copier give its window back."""
         os.close(self._memory)
+        if self._shared is not None:
+            with suppress(OSError):
+                self._window_file.unlink()
         if self.used and self._box["asked"][0] == self._box["answered"][0]:
             self._post(np.empty(0, layout.PIECE))
 
+    def share_window(self, budget: Budget) -> None:
+        """Offers the copier a window that both processes map. Making one pays only before a large search."""
+        if self._shared is not None:
+            return
+        try:
+            if shutil.disk_usage(self._window_file.parent).free < _ROOM_TO_SHARE:
+                return
+            file = os.open(self._window_file, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        except OSError:
+            return
+        try:
+            os.posix_fallocate(file, 0, WHOLE_WINDOW)
+            pages = mmap.mmap(file, WHOLE_WINDOW, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        except OSError:
+            self._window_file.unlink()
+            return
+        finally:
+            os.close(file)
+        pages[:_TOKEN_BYTES] = os.urandom(_TOKEN_BYTES)
+        self._shared = np.frombuffer(pages, np.uint8)
+        self.ask(np.empty(0, layout.PIECE), budget)
+
     def ask(self, pieces: Records, budget: Budget) -> Records:
-        """The pieces as the copier has answered them."""
+        self.post(pieces, budget)
+        return self.answer(budget)[: len(pieces)]
+
+    def post(self, pieces: Records, budget: Budget) -> None:
+        """Each piece's `status` is where in the window it is to go."""
         self._await(budget)
         self._post(pieces)
         self.used = True
-        self._await(budget)
-        return np.array(self._box["pieces"][0][: len(pieces)])
 
-    def read_window(self, buffer: Bytes) -> None:
-        if os.preadv(self._memory, [buffer.data], int(self._box["window"][0])) != len(buffer):
+    def answer(self, budget: Budget) -> Records:
+        """The pieces as the copier has answered them, and then any older ones."""
+        self._await(budget)
+        self._window, self._in_place = int(self._box["window"][0]), None
+        # The copier may have refused the shared window, or still have an earlier scan's.
+        if self._shared is not None and self._window:
+            token = os.pread(self._memory, _TOKEN_BYTES, self._window)
+            self._in_place = self._shared if token == self._shared[:_TOKEN_BYTES].tobytes() else None
+        return np.array(self._box["pieces"][0])
+
+    def settle(self) -> None:
+        """Waits for a copy that is no longer wanted. The process must not exit while the driver is at it."""
+        with suppress(Undecided):
+            self._await(Budget(_SECONDS_TO_SETTLE))
+
+    @property
+    def in_place(self) -> bool:
+        """Whether `read_window` can do without its buffer."""
+        return self._in_place is not None
+
+    def read_window(self, offset: int, size: int, buffer: Bytes) -> Bytes:
+        """Bytes of the latest answer, between margins."""
+        if self._in_place is not None:
+            return self._in_place[offset - MARGIN : offset + size + MARGIN]
+        part = buffer[: size + 2 * MARGIN]
+        if os.preadv(self._memory, [part.data], self._window + offset - MARGIN) != size + 2 * MARGIN:
             raise Undecided("it ended during the scan")
+        return part
 
     def _post(self, pieces: Records) -> None:
         self._box["pieces"][0][: len(pieces)] = pieces

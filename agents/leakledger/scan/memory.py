@@ -1,6 +1,7 @@
 """Another process's memory: its mappings, the pages that it has touched, and their bytes."""
 
 import bisect
+import ctypes
 import os
 import re
 from collections.abc import Iterator
@@ -15,6 +16,11 @@ from leakledger.scan.spans import Addresses, runs
 
 PAGE = 4096
 LARGEST_MAPPING = 1 << 40
+
+_libc = ctypes.CDLL(None)
+_libc.process_vm_readv.restype = ctypes.c_ssize_t
+_Vector = ctypes.c_uint64 * 2
+_ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
 
 _PAGES_AT_ONCE = 1 << 18
 _PRESENT, _SWAPPED, _FILE, _GUARD = (np.uint64(1 << bit) for bit in (63, 62, 61, 58))
@@ -63,6 +69,7 @@ class Memory:
     def __init__(self, thread: int, descriptor: int, budget: Budget) -> None:
         self.folder = Path("/proc", str(thread))
         self.budget = budget
+        self._thread = thread
         self._descriptor = descriptor
         text = os.fsdecode((self.folder / "smaps").read_bytes())
         self.mappings = [
@@ -101,6 +108,11 @@ class Memory:
         return np.frombuffer(self.read(address, 8 * count), np.uint64)
 
     def read_into(self, buffer: Bytes, address: int) -> None:
+        """The `mem` file is slower, but it can be read by any process that is given it, and reads pages that
+        their owner has protected."""
+        ours, theirs = _Vector(buffer.ctypes.data, len(buffer)), _Vector(address, len(buffer))
+        if _libc.process_vm_readv(self._thread, ours, _ONE, theirs, _ONE, _NO_FLAGS) == len(buffer):
+            return
         if os.preadv(self._descriptor, [buffer.data], address) != len(buffer):
             raise Undecided("part of its memory could not be read")
 

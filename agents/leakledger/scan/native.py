@@ -14,7 +14,7 @@ from leakledger.scan.spans import Addresses
 
 Bytes = NDArray[np.uint8]
 
-MARGIN = 32
+MARGIN = 128
 MAX_LAYERS = 64
 INTERIOR = 1 << 31
 WALKING, WALKED = 0, 1
@@ -22,8 +22,9 @@ WALK = struct(next="u8", previous="u8", end="u8", state="u8")
 LAYER = struct(starts="u8", ends="u8", count="u8", first_node="u8")
 
 _library = ctypes.CDLL(str(libraries.MARK))
-_library.graph_new.restype = _library.heap_walk.restype = _library.graph_noted.restype = ctypes.c_uint64
-for _name in "graph_search", "graph_link", "graph_mark", "graph_find_leaders":
+for _name in "graph_new", "heap_walk", "graph_noted", "graph_edge_count":
+    getattr(_library, _name).restype = ctypes.c_uint64
+for _name in "graph_search", "graph_link", "graph_mark", "graph_mark_interiors", "graph_find_leaders":
     getattr(_library, _name).restype = ctypes.c_bool
 
 
@@ -43,10 +44,11 @@ def _nodes(values: ArrayLike) -> NDArray[np.uint32]:
     return np.ascontiguousarray(values, np.uint32)
 
 
-def walk_heap(walk: Records, memory: bytes, base: int) -> tuple[Addresses, Addresses]:
-    starts, ends = np.empty((2, len(memory) // 16 + 1), np.uint64)
-    found = _call("heap_walk", walk, np.frombuffer(memory, np.uint8), base, len(memory), starts, ends)
-    return starts[:found].copy(), ends[:found].copy()
+def walk_heap(walk: Records, memory: Bytes, base: int, starts: Addresses, ends: Addresses) -> int:
+    """Returns how many chunks it has written to `starts` and `ends`."""
+    if min(len(starts), len(ends)) <= len(memory) // 16:
+        raise ValueError("there is no room for the chunks")
+    return _call("heap_walk", walk, memory, base, len(memory), starts, ends)
 
 
 def with_margins(size: int) -> Bytes:
@@ -91,11 +93,18 @@ class Graph:
         sources, targets = np.broadcast_arrays(sources, targets)
         _checked("graph_link", self._graph, _nodes(sources), _nodes(targets), sources.size)
 
+    def edge_count(self) -> int:
+        return _call("graph_edge_count", self._graph)
+
     def no_marks(self) -> Bytes:
         return np.zeros(self.node_count, np.uint8)
 
     def mark(self, marks: Bytes, seeds: ArrayLike, value: int, *, interior: bool) -> None:
         _checked("graph_mark", self._graph, marks, _nodes(seeds), np.size(seeds), value, interior)
+
+    def mark_interiors(self, marks: Bytes, value: int) -> None:
+        """Goes on from a marking that left interior edges out."""
+        _checked("graph_mark_interiors", self._graph, marks, value)
 
     def find_leaders(self, marks: Bytes, nodes: ArrayLike, leader: int, follower: int) -> None:
         _checked("graph_find_leaders", self._graph, marks, _nodes(nodes), np.size(nodes), leader, follower)

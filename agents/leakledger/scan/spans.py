@@ -1,6 +1,6 @@
 """Sorted, disjoint stretches of memory, each with the graph node whose pointers it holds."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 import numpy as np
@@ -11,6 +11,7 @@ from leakledger.ledger.layout import Records, struct
 Addresses = NDArray[np.uint64]
 
 SPAN = struct(start="u8", end="u8", node="u4", source="u4")
+SpanFinder = Callable[[int, int], Records]  # the spans that overlap a range
 ROOT = 0
 NOBODY = 2**32 - 1  # the node of memory that is not searched
 
@@ -51,6 +52,15 @@ def holding(starts: Addresses, ends: Addresses, addresses: Addresses) -> NDArray
         return np.full(len(addresses), -1)
     index = np.searchsorted(starts, addresses, "right") - 1
     return np.where((index >= 0) & (addresses < ends[index]), index, -1)
+
+
+def overlapping(starts: Addresses, ends: Addresses, low: int, high: int) -> slice:
+    return slice(int(ends.searchsorted(np.uint64(low), "right")), int(starts.searchsorted(np.uint64(high))))
+
+
+def finder(among: Records) -> SpanFinder:
+    starts, ends = np.ascontiguousarray(among["start"]), np.ascontiguousarray(among["end"])
+    return lambda low, high: among[overlapping(starts, ends, low, high)]
 
 
 def overlay(below: Records, above: Records) -> Records:

@@ -8,43 +8,43 @@ import numpy as np
 
 from leakledger.ledger.file import SUFFIX
 from leakledger.ledger.layout import Records
+from leakledger.scan.crew import READ_BYTES, Crew
 from leakledger.scan.memory import PAGE, Mapping, Memory
-from leakledger.scan.native import MARGIN, Bytes, Graph, with_margins
-from leakledger.scan.spans import Addresses, Source, holding, of_ranges
+from leakledger.scan.native import MARGIN, Bytes, Graph
+from leakledger.scan.spans import Addresses, Source, SpanFinder, holding, of_ranges
 
-_READ_BYTES = 1 << 20  # small enough to be searched while it is still in the processor's cache
 _MOST_PAGED_IN = 1 << 30
 
 
-def sweep(memory: Memory, graph: Graph, span_lists: list[Records], not_from_drivers: Addresses) -> str | None:
+def sweep(
+    memory: Memory, graph: Graph, finders: list[SpanFinder], not_from_drivers: Addresses, crew: Crew
+) -> str | None:
     """Returns why it had to leave something out, if it did. A driver's pointers to the sorted addresses in
     `not_from_drivers` do not count."""
     runs, doubt = _touched_runs(memory)
-    buffer = with_margins(_READ_BYTES)
-    bounds = [(np.ascontiguousarray(each["start"]), np.ascontiguousarray(each["end"])) for each in span_lists]
     modules = {m.path for m in memory.mappings if "x" in m.access and os.path.isfile(m.path)}
-    for start, end in runs:
-        for base in range(start, end, _READ_BYTES):
-            memory.budget.left()
-            size = min(_READ_BYTES, end - base)
-            low, high = np.uint64(base), np.uint64(base + size)
-            wanted = [
-                each[ends.searchsorted(low, "right") : starts.searchsorted(high)]
-                for each, (starts, ends) in zip(span_lists, bounds, strict=True)
-            ]
-            if not any(map(len, wanted)):
-                continue
-            # A packed pointer or a Python int can straddle two reads.
-            before, after = min(MARGIN, base - start), min(MARGIN, end - base - size)
-            buffer[:MARGIN] = buffer[MARGIN + size : 2 * MARGIN + size] = 0
-            memory.read_into(buffer[MARGIN - before : MARGIN + size + after], base - before)
-            for mapping in memory.mappings_in(base, base + size):
-                if mapping.path in modules and not mapping.shared:
-                    _erase_constants(mapping, buffer[MARGIN : MARGIN + size], base)
-            for each in wanted:
-                if len(not_from_drivers):
-                    _erase_in_drivers(not_from_drivers, each, buffer[MARGIN : MARGIN + size], base)
-                graph.search(buffer, base, size, each)
+
+    def search(piece: tuple[int, int, int], buffer: Bytes) -> None:
+        start, end, base = piece
+        memory.budget.left()
+        size = min(READ_BYTES, end - base)
+        wanted = [found for find in finders if len(found := find(base, base + size))]
+        if not wanted:
+            return
+        # A packed pointer or a Python int can straddle two reads.
+        before, after = min(MARGIN, base - start), min(MARGIN, end - base - size)
+        buffer[:MARGIN] = buffer[MARGIN + size : 2 * MARGIN + size] = 0
+        memory.read_into(buffer[MARGIN - before : MARGIN + size + after], base - before)
+        for mapping in memory.mappings_in(base, base + size):
+            if mapping.path in modules and not mapping.shared:
+                _erase_constants(mapping, buffer[MARGIN : MARGIN + size], base)
+        for each in wanted:
+            if len(not_from_drivers):
+                _erase_in_drivers(not_from_drivers, each, buffer[MARGIN : MARGIN + size], base)
+            graph.search(buffer, base, size, each)
+
+    pieces = ((start, end, base) for start, end in runs for base in range(start, end, READ_BYTES))
+    crew.share(search, pieces, _size(runs))
     return doubt
 
 

@@ -1,32 +1,68 @@
-/* The graph of what points to what. Memory is read once, in order; only the edges are kept. */
+/* The graph of what points to what. Memory is read once; only the edges are kept. */
 #pragma once
 
 #include "mark.h"
 
-enum { ADDRESS_BITS = 47, COARSE_SHIFT = 32, REGION_SHIFT = 26, PAGE_SHIFT = 10, MAX_LAYERS = 64 };
+#include <pthread.h>
+
+enum { ADDRESS_BITS = 47, COARSE_SHIFT = 32, REGION_SHIFT = 26, MAX_LAYERS = 64 };
+enum { HAS_CHUNKS = 1, HAS_BLOCKS = 2, WATCHED = 4 };
+/* Values of an edge's `next` that are no edge's number. */
+enum { NO_EDGE, LAST_EDGE, FIRST_EDGE };
+
+#define REGIONS ((size_t)1 << (ADDRESS_BITS - REGION_SHIFT))
+#define ADDRESS_MASK ((UINT64_C(1) << ADDRESS_BITS) - 1)
 
 struct edge {
     uint32_t to; /* with INTERIOR */
     uint32_t next;
 };
 
+/* One layer in one region, cut into buckets of 2^shift bytes that hold a few members each. */
+struct buckets {
+    uint32_t *before; /* how many members start before each bucket; NULL if none starts in the region */
+    unsigned shift;
+};
+
+struct list {
+    void *items;
+    size_t count, room;
+};
+
 struct graph {
+    /* Searches only read these, so several can run at once. */
     struct layer layers[MAX_LAYERS];
     size_t layer_count;
     uint32_t node_count;
     bool python;
-    uint8_t coarse[1 << (ADDRESS_BITS -
-                         COARSE_SHIFT)]; /* small enough to stay in cache: whether anything is there */
-    uint8_t *regions;       /* for each region of the address space: whether it has chunks, and blocks */
-    uint32_t **chunk_pages; /* for each region, and each page of it, how many chunks start before the page */
-    uint32_t *heads;        /* each node's latest edge; edge 0 is unused */
-    struct edge *edges;
-    size_t edge_count, edge_room;
-    uint64_t *noted;
-    size_t noted_count, noted_room;
+    uint64_t lowest; /* no pointer below this leads anywhere */
+    /* Small enough to stay in cache: whether anything is there. */
+    uint8_t coarse[1 << (ADDRESS_BITS - COARSE_SHIFT)];
+    uint8_t *regions;         /* for each region of the address space: what it has */
+    struct buckets **buckets; /* for each region, NULL or one for each layer */
+
+    pthread_mutex_t lock; /* a search takes it to change the rest */
+    struct edge *firsts;  /* each node's first edge, so that a step along a list costs one cache miss */
+    struct list edges;    /* the others */
+    uint32_t *latest;     /* for each node, the latest of those that leads to it, to drop repeats */
+    uint64_t edge_count;
+    struct list interior_sources; /* the nodes with an INTERIOR edge */
+    struct list noted;
     bool exhausted;
 };
 
-/* Makes room for one more item in an array, or marks the graph exhausted. */
-bool graph_make_room(struct graph *graph, void *array, size_t item_bytes, size_t count, size_t *room);
+/* A word that may be a pointer. An exact one counts only at the very start of something. */
+struct hit {
+    uint64_t address;
+    uint32_t node;
+    uint8_t source;
+    bool exact;
+};
+
+/* Adds the edges that up to BATCH hits stand for. Takes the lock. */
+enum { BATCH = 128 };
+void graph_follow(struct graph *graph, const struct hit *hits, size_t count);
+
+/* The place of one more item, or NULL after marking the graph exhausted. */
+void *graph_append(struct graph *graph, struct list *list, size_t item_bytes);
 void graph_add_edge(struct graph *graph, uint32_t from, uint32_t to);

@@ -4,46 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool graph_make_room(struct graph *graph, void *array, size_t item_bytes, size_t count, size_t *room) {
-    if (count < *room) return true;
-    size_t larger = *room ? *room * 2 : 4096;
-    void *items;
-    memcpy(&items, array, sizeof items);
-    if (larger > UINT32_MAX || !(items = realloc(items, larger * item_bytes))) {
-        graph->exhausted = true;
-        return false;
-    }
-    memcpy(array, &items, sizeof items);
-    *room = larger;
-    return true;
-}
-
-void graph_add_edge(struct graph *graph, uint32_t from, uint32_t to) {
-    uint32_t head = graph->heads[from];
-    if (from == (to & ~INTERIOR) || (head && graph->edges[head].to == to)) return;
-    if (!graph_make_room(graph, &graph->edges, sizeof *graph->edges, graph->edge_count, &graph->edge_room))
-        return;
-    graph->edges[graph->edge_count] = (struct edge){to, head};
-    graph->heads[from] = (uint32_t)graph->edge_count++;
-}
-
-bool graph_link(struct graph *graph, const uint32_t *from, const uint32_t *to, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (from[i] < graph->node_count && (to[i] & ~INTERIOR) < graph->node_count)
-            graph_add_edge(graph, from[i], to[i]);
-    return !graph->exhausted;
-}
-
 /* Each node is pushed at most once. The seed is marked already. */
 static void spread(const struct graph *graph, uint8_t *marks, uint32_t *stack, uint32_t seed, uint8_t value,
                    bool interior) {
+    const struct edge *edges = graph->edges.items;
     size_t depth = 0;
     for (stack[depth++] = seed; depth;) {
-        for (uint32_t i = graph->heads[stack[--depth]]; i; i = graph->edges[i].next) {
-            uint32_t to = graph->edges[i].to, node = to & ~INTERIOR;
-            if ((to & INTERIOR && !interior) || marks[node]) continue;
-            stack[depth++] = node;
-            marks[node] = value;
+        struct edge edge = graph->firsts[stack[--depth]];
+        for (; edge.next != NO_EDGE; edge = edges[edge.next]) {
+            uint32_t node = edge.to & ~INTERIOR;
+            if ((interior || !(edge.to & INTERIOR)) && !marks[node]) {
+                stack[depth++] = node;
+                marks[node] = value;
+            }
+            if (edge.next == LAST_EDGE) break;
         }
     }
 }
@@ -57,6 +31,22 @@ bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size
         spread(graph, marks, stack, seeds[i], value, interior);
     }
     bool done = stack;
+    free(stack);
+    return done;
+}
+
+bool graph_mark_interiors(struct graph *graph, uint8_t *marks, uint8_t value) {
+    const uint32_t *sources = graph->interior_sources.items;
+    uint32_t *stack = malloc(graph->node_count * sizeof *stack);
+    /* A node is listed again whenever another came in between, and may have millions of edges. */
+    uint8_t *seen = calloc(graph->node_count, 1);
+    bool done = stack && seen;
+    for (size_t i = 0; done && i < graph->interior_sources.count; i++) {
+        if (!marks[sources[i]] || seen[sources[i]]) continue;
+        seen[sources[i]] = true;
+        spread(graph, marks, stack, sources[i], value, true);
+    }
+    free(seen);
     free(stack);
     return done;
 }

@@ -46,8 +46,9 @@ struct graph;
 struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, bool python);
 void graph_free(struct graph *graph);
 /* Adds an edge for each pointer that begins in the first `bytes` of a buffer, within a span. The buffer holds
- * the memory at `base`, and MARGIN more bytes on either side. False when out of memory. */
-enum { MARGIN = 32 };
+ * the memory at `base`, and MARGIN more bytes on either side. False when out of memory. Several threads may
+ * search at once, while nothing else is done with the graph. */
+enum { MARGIN = 128 };
 bool graph_search(struct graph *graph, uint8_t *buffer, uint64_t base, size_t bytes, const struct span *spans,
                   size_t span_count);
 /* Has the search note the drivers' pointers into a range, and perhaps some near it. */
@@ -55,10 +56,13 @@ void graph_watch(struct graph *graph, uint64_t start, uint64_t end);
 /* Copies up to `room` of those out, and returns how many there are. */
 size_t graph_noted(const struct graph *graph, uint64_t *noted, size_t room);
 bool graph_link(struct graph *graph, const uint32_t *from, const uint32_t *to, size_t count);
+uint64_t graph_edge_count(const struct graph *graph);
 
 /* Gives `value` to each unmarked node that the seeds lead to, the seeds included. */
 bool graph_mark(struct graph *graph, uint8_t *marks, const uint32_t *seeds, size_t seed_count, uint8_t value,
                 bool interior);
+/* After a marking that left interior edges out: gives `value` to what those lead to as well. */
+bool graph_mark_interiors(struct graph *graph, uint8_t *marks, uint8_t value);
 /* Splits unmarked nodes into those that no other of them leads to, and the rest. Of a cycle that nothing
  * leads to, the one that comes first is a leader. */
 bool graph_find_leaders(struct graph *graph, uint8_t *marks, const uint32_t *nodes, size_t count,

@@ -7,10 +7,15 @@
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -67,21 +72,40 @@ static enum piece_status fetch_segment(struct piece piece, struct piece *answer,
 
 static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
     pthread_mutex_lock(&in_driver);
-    size_t used = 0;
     for (uint32_t i = 0; i < count && i < MAX_PIECES; i++) {
         struct piece *shared = &mailbox->pieces[i], piece = *shared;
-        bool fits = window && piece.length <= WINDOW_BYTES - used;
+        size_t place = piece.status;
+        bool fits = window && place <= WHOLE_WINDOW && piece.length <= WHOLE_WINDOW - place;
         if (!fits) shared->status = PIECE_FAILED;
-        else if (piece.block) shared->status = fetch(piece, window + used, mailbox->running);
-        else if (piece.born == BORN_IN_SEGMENT) shared->status = fetch_segment(piece, shared, window + used);
-        else shared->status = fetch_variable(piece, shared, window + used);
-        if (fits) used += (piece.length + 7) / 8 * 8;
+        else if (piece.block) shared->status = fetch(piece, window + place, mailbox->running);
+        else if (piece.born == BORN_IN_SEGMENT) shared->status = fetch_segment(piece, shared, window + place);
+        else shared->status = fetch_variable(piece, shared, window + place);
     }
     cuda_copies_done();
     hip_copies_done();
     hsa_copies_done();
     opencl_copies_done();
     pthread_mutex_unlock(&in_driver);
+}
+
+/* Before a large search the scanner makes a file, and then reads the copies where they land. Some drivers pin
+ * a copy's destination, which they cannot do with the pages of a disk. */
+static char *open_window(void) {
+    char path[FOLDER_BYTES + NAME_BYTES + sizeof "/.window"];
+    snprintf(path, sizeof path, "%s/%s.window", run_folder(), ledger_name());
+    int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0) return map_pages(WHOLE_WINDOW);
+    struct stat status;
+    struct statfs system;
+    bool usable = fstat(file, &status) == 0 && status.st_size == WHOLE_WINDOW &&
+                  fstatfs(file, &system) == 0 && system.f_type == TMPFS_MAGIC;
+    char *window = usable
+                       ? mmap(NULL, WHOLE_WINDOW, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0)
+                       : MAP_FAILED;
+    close(file);
+    if (window == MAP_FAILED) return map_pages(WHOLE_WINDOW);
+    madvise(window, WHOLE_WINDOW, MADV_DONTFORK);
+    return window;
 }
 
 static void *work(void *data) {
@@ -100,8 +124,8 @@ static void *work(void *data) {
             if (LOAD(mailbox->asked) != asked) continue;
             idle = true;
         }
-        if (count && !window) window = map_pages(WINDOW_BYTES);
-        if (!count && window) munmap(window, WINDOW_BYTES), window = NULL;
+        if (count && !window) window = open_window();
+        if (!count && window) munmap(window, WHOLE_WINDOW), window = NULL;
         STORE(mailbox->window, (word)window);
         if (idle) continue;
         serve(mailbox, count, window);

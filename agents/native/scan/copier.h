@@ -18,6 +18,10 @@ struct copy {
  * lie. */
 enum { BORN_IN_SEGMENT = 1 };
 
+/* The window has two halves, so that one is searched while the other is filled, and a page on either side. On
+ * the way in, a piece's `status` is its offset in the window. */
+enum { WHOLE_WINDOW = 2 * WINDOW_BYTES + 2 * PAGE };
+
 void copier_start(void);
 /* At exit: brings back a copier that ended with the main thread. */
 void copier_recall(void);

@@ -1,0 +1,163 @@
+/* Makes a graph, and keeps its edges. */
+#include "graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { FIRST_ROOM = 4096, MEMBERS_PER_BUCKET = 4, HUGE_FROM = 4 << 20 };
+
+/* Page faults and TLB misses would otherwise cost more than the work on a large graph. */
+static void *advised(void *pages, size_t bytes) {
+    if (pages == MAP_FAILED) return NULL;
+    if (bytes >= HUGE_FROM) madvise(pages, bytes, MADV_HUGEPAGE);
+    return pages;
+}
+
+static void *zeros(size_t bytes) {
+    return advised(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
+}
+
+static void release(void *pages, size_t bytes) {
+    if (pages) munmap(pages, bytes);
+}
+
+void *graph_append(struct graph *graph, struct list *list, size_t item_bytes) {
+    if (list->count >= list->room) {
+        size_t larger = list->room ? list->room * 2 : FIRST_ROOM, bytes = larger * item_bytes;
+        void *items = NULL;
+        if (!list->room) items = zeros(bytes);
+        else if (larger <= UINT32_MAX)
+            items = advised(mremap(list->items, list->room * item_bytes, bytes, MREMAP_MAYMOVE), bytes);
+        if (!items) {
+            graph->exhausted = true;
+            return NULL;
+        }
+        list->items = items;
+        list->room = larger;
+    }
+    return (char *)list->items + list->count++ * item_bytes;
+}
+
+void graph_add_edge(struct graph *graph, uint32_t from, uint32_t to) {
+    uint32_t node = to & ~INTERIOR;
+    struct edge *first = &graph->firsts[from];
+    if (from == node) return;
+    if (first->next == NO_EDGE) *first = (struct edge){to, LAST_EDGE};
+    else {
+        uint32_t stamp = (from + 1) | (to & INTERIOR);
+        if (first->to == to || graph->latest[node] == stamp || graph->latest[node] == from + 1) return;
+        struct edge *edge = graph_append(graph, &graph->edges, sizeof *edge);
+        if (!edge) return;
+        graph->latest[node] = stamp;
+        *edge = (struct edge){to, first->next};
+        first->next = (uint32_t)graph->edges.count - 1;
+    }
+    graph->edge_count++;
+    struct list *sources = &graph->interior_sources;
+    if (!(to & INTERIOR) || (sources->count && ((uint32_t *)sources->items)[sources->count - 1] == from))
+        return;
+    uint32_t *source = graph_append(graph, sources, sizeof *source);
+    if (source) *source = from;
+}
+
+bool graph_link(struct graph *graph, const uint32_t *from, const uint32_t *to, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (from[i] < graph->node_count && (to[i] & ~INTERIOR) < graph->node_count)
+            graph_add_edge(graph, from[i], to[i]);
+    return !graph->exhausted;
+}
+
+uint64_t graph_edge_count(const struct graph *graph) { return graph->edge_count; }
+
+static void flag_regions(struct graph *graph, uint64_t first, uint64_t last, uint8_t flag) {
+    if (first < graph->lowest) graph->lowest = first;
+    for (size_t region = first >> REGION_SHIFT; region <= last >> REGION_SHIFT && region < REGIONS;
+         region++) {
+        graph->regions[region] |= flag;
+        graph->coarse[region >> (COARSE_SHIFT - REGION_SHIFT)] = 1;
+    }
+}
+
+/* The layer's members from `first` up to `end` are those that start in the region. */
+static bool index_region(struct graph *graph, size_t layer, size_t region, size_t first, size_t end) {
+    if (!graph->buckets[region]) graph->buckets[region] = calloc(graph->layer_count, sizeof(struct buckets));
+    if (!graph->buckets[region]) return false;
+    unsigned shift = REGION_SHIFT;
+    while (shift && (end - first) >> (REGION_SHIFT - shift) > MEMBERS_PER_BUCKET) shift--;
+    size_t count = (size_t)1 << (REGION_SHIFT - shift);
+    uint32_t *before = calloc(count + 1, sizeof *before);
+    if (!before) return false;
+    graph->buckets[region][layer] = (struct buckets){before, shift};
+    const uint64_t *starts = graph->layers[layer].starts;
+    before[0] = (uint32_t)first;
+    for (size_t i = first; i < end; i++) before[(starts[i] >> shift & (count - 1)) + 1] = (uint32_t)i + 1;
+    for (size_t i = 1; i <= count; i++) before[i] = before[i] ? before[i] : before[i - 1];
+    return true;
+}
+
+static bool index_layer(struct graph *graph, size_t number) {
+    const struct layer *layer = &graph->layers[number];
+    for (size_t first = 0, end; first < layer->count; first = end) {
+        size_t region = layer->starts[first] >> REGION_SHIFT;
+        if (region >= REGIONS) break;
+        for (end = first + 1; end < layer->count && layer->starts[end] >> REGION_SHIFT == region;) end++;
+        flag_regions(graph, layer->starts[first] < 8 ? 0 : layer->starts[first] - 8, layer->ends[end - 1],
+                     number ? HAS_BLOCKS : HAS_CHUNKS);
+        if (!index_region(graph, number, region, first, end)) return false;
+    }
+    return true;
+}
+
+struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, bool python) {
+    struct graph *graph =
+        layer_count && layer_count <= MAX_LAYERS && node_count < INTERIOR ? malloc(sizeof *graph) : NULL;
+    if (!graph) return NULL;
+    *graph = (struct graph){
+        .layer_count = layer_count,
+        .node_count = node_count,
+        .python = python,
+        .lowest = UINT64_MAX,
+        .regions = calloc(REGIONS, 1),
+        .buckets = calloc(REGIONS, sizeof *graph->buckets),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .firsts = zeros(node_count * sizeof *graph->firsts),
+        .edges.count = FIRST_EDGE,
+        .latest = zeros(node_count * sizeof *graph->latest),
+    };
+    memcpy(graph->layers, layers, layer_count * sizeof *layers);
+    bool whole = graph->regions && graph->buckets && graph->firsts && graph->latest;
+    for (size_t i = 0; whole && i < layer_count; i++) whole = index_layer(graph, i);
+    if (whole) return graph;
+    graph_free(graph);
+    return NULL;
+}
+
+void graph_watch(struct graph *graph, uint64_t start, uint64_t end) {
+    flag_regions(graph, start, end - 1, WATCHED);
+}
+
+size_t graph_noted(const struct graph *graph, uint64_t *noted, size_t room) {
+    for (size_t i = 0; i < room && i < graph->noted.count; i++)
+        noted[i] = ((uint64_t *)graph->noted.items)[i];
+    return graph->noted.count;
+}
+
+void graph_free(struct graph *graph) {
+    const size_t each = 1 << (COARSE_SHIFT - REGION_SHIFT);
+    for (size_t coarse = 0; coarse < sizeof graph->coarse; coarse++) {
+        for (size_t region = coarse * each; graph->coarse[coarse] && region < (coarse + 1) * each; region++) {
+            for (size_t layer = 0; graph->buckets[region] && layer < graph->layer_count; layer++)
+                free(graph->buckets[region][layer].before);
+            free(graph->buckets[region]);
+        }
+    }
+    free(graph->regions);
+    free(graph->buckets);
+    release(graph->firsts, graph->node_count * sizeof *graph->firsts);
+    release(graph->latest, graph->node_count * sizeof *graph->latest);
+    release(graph->edges.items, graph->edges.room * sizeof(struct edge));
+    release(graph->interior_sources.items, graph->interior_sources.room * sizeof(uint32_t));
+    release(graph->noted.items, graph->noted.room * sizeof(uint64_t));
+    free(graph);
+}
