@@ -45,7 +45,7 @@ def figures(*command: object) -> dict[str, float]:
 
 
 def audited(*command: object) -> tuple[dict[str, float], dict[str, Any]]:
-    """The program's figures and its report. An audit with a gap has skipped work, so it ends the benchmark."""
+    """The program's figures and its report. An audit with a gap has skipped work, and ends it all."""
     with tempfile.NamedTemporaryFile() as file:
         printed = figures(LEAKLEDGER, "run", "--json", file.name, "--", *command)
         report = json.loads(Path(file.name).read_text())
