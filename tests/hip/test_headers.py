@@ -20,10 +20,12 @@ HSA = ("hsa/hsa.h", "hsa/hsa_ext_amd.h", "hsa/hsa_ven_amd_loader.h")
 NEWER = re.compile(
     r"\w+_spt|hsa_amd_vmem_\w+|hipDrvGraph\w+|__hipRegisterManagedVar|hipGetProcAddress|hipUserObjectCreate"
     r"|hipGraph(Add(MemAlloc|MemFree)?Node|(Exec)?NodeSetParams|InstantiateWithParams)|hip\w+SurfaceObject"
-    r"|hipStreamBeginCaptureToGraph|hipExternalMemoryGetMappedMipmappedArray"
+    r"|hipStreamBeginCaptureToGraph|hipExternalMemoryGetMappedMipmappedArray|hipExtHostAlloc"
+    r"|hip(Library|Link|ExecutionCtx|GreenCtx)\w+|hipKernelGetFunction|hipModuleLoadFatBinary"
+    r"|hipGetDriverEntryPoint|hipGraph\w*BatchMemOp\w+|hipGraphicsGLRegister\w+"
 )
 CONSTANTS = {
-    "HIP_OUT_OF_MEMORY": "hipErrorOutOfMemory",
+    "CUDA_OUT_OF_MEMORY": "hipErrorOutOfMemory",
     "HIP_NOT_READY": "hipErrorNotReady",
     "HIP_CAPTURE_INVALIDATED": "hipErrorStreamCaptureInvalidated",
     "HIP_CAPTURE_UNJOINED": "hipErrorStreamCaptureUnjoined",
@@ -32,7 +34,6 @@ CONSTANTS = {
     "HIP_EVENT_DISABLE_TIMING": "hipEventDisableTiming",
     "HIP_COPY_DEFAULT": "hipMemcpyDefault",
     "HIP_LOCATION_DEVICE": "hipMemLocationTypeDevice",
-    "HIP_ALLOCATION_PINNED": "hipMemAllocationTypePinned",
     "CUDA_ARRAY_LAYERED": "hipArrayLayered",
     "CUDA_ARRAY_CUBEMAP": "hipArrayCubemap",
     "HSA_OUT_OF_RESOURCES": "HSA_STATUS_ERROR_OUT_OF_RESOURCES",
@@ -45,6 +46,9 @@ NEWER_CONSTANTS = {
     "HSA_POOL_LOCATION": "HSA_AMD_MEMORY_POOL_INFO_LOCATION",
     "HSA_POOL_ON_CPU": "HSA_AMD_MEMORY_POOL_LOCATION_CPU",
     "CUDA_NODE_ALLOCATION": "hipGraphNodeTypeMemAlloc",
+    "CUDA_NODE_HOST": "hipGraphNodeTypeHost",
+    "CUDA_NODE_WAIT_EVENT": "hipGraphNodeTypeWaitEvent",
+    "CUDA_NODE_RECORD_EVENT": "hipGraphNodeTypeEventRecord",
     "CUDA_NODE_FREE": "hipGraphNodeTypeMemFree",
 }
 _ARRAY = "width=Width height=Height format=Format channels=NumChannels"
@@ -73,19 +77,30 @@ NEWER_FIELDS = [
     ("cuda_allocation_properties", "hipMemAllocationProp", "type=type location=location.type"),
     ("cuda_allocation_node", "hipMemAllocNodeParams", "pool.location=poolProps.location.type size=bytesize"),
     ("cuda_node", "hipGraphNodeParams", "type=type allocation.pointer=alloc.dptr freed=free.dptr"),
+    (
+        "cuda_node",
+        "hipGraphNodeParams",
+        "event=eventWait.event event=eventRecord.event host.user_data=host.userData",
+    ),
 ]
 ROLES = {
     "subject": r"(hip\w+|hsa_\w+|void) ?\*{0,2} \w+",
     "size": r"size_t (size|sizeBytes|height|len)|unsigned int numMipmapLevels",
     "parent": {
         "handle_alias": r"void \* hstPtr",
-        "handle_create": r"hsa_signal_t doorbell_signal",
+        "handle_object": r"hsa_signal_t doorbell_signal|const void \* image_data",
+        "handle_exposed": r"hip(Graph|Event|Library)_t \w+",
         "handle_handler": r"hsa_signal_t signal",
-        "handle_map": r"(hipMemGenericAllocationHandle_t|hsa_amd_vmem_alloc_handle_t) \w+",
-        "handle_part": r"hip(MipmappedArray(_const)?|Module)_t \w+",
+        "handle_map": r"hipMemGenericAllocationHandle_t \w+",
+        "handle_vmem_map": r"hsa_amd_vmem_alloc_handle_t \w+",
+        **{
+            f"handle_{kind}node": r"hipGraph_t \w+"
+            for kind in ("", "plain_", "host_", "event_", "allocation_")
+        },
+        "handle_part": r"hip(MipmappedArray(_const)?|Module|Library|Kernel|LinkState|GraphicsResource)_t \w+",
     },
     "stream": r"hipStream_t \w+",
-    "callback": r"(hipHostFn_t|hipStreamCallback_t) \w+",
+    "callback": r"(hipHostFn_t|hipStreamCallback_t) \w+|void \(\*\)\(void \*arg\) callback",
     "user_data": r"void \* \w+",
     "details": {
         "handle_alias": r"void \*\* devPtr",
@@ -100,7 +115,10 @@ ROLES = {
         "handle_imported": r"const hipExternalMemoryBufferDesc \* \w+",
         "handle_lock": r"void \*\* agent_ptr",
         "handle_node": r"hipGraphNodeParams \* \w+",
-        "handle_physical": r"const hipMemAllocationProp \* \w+|hsa_amd_memory_pool_t pool",
+        "handle_physical": r"const hipMemAllocationProp \* \w+",
+        "handle_vmem_handle": r"hsa_amd_memory_pool_t pool",
+        "handle_interop": r"size_t \* size",
+        "handle_event_node": r"hipEvent_t event",
         "handle_pitched": r"size_t \* pitch",
         "handle_view": r"const (hipResourceDesc|HIP_RESOURCE_DESC) \* \w+",
     },
@@ -112,6 +130,7 @@ TAKING = {
     "handle_register",
     "handle_lock",
     "handle_map",
+    "handle_vmem_map",
 }
 
 
@@ -186,7 +205,7 @@ def test_each_role_is_a_fitting_parameter(amd, rows):
 
 
 def test_callbacks_take_their_user_data_last(amd, rows):
-    for row in (row for row in rows if row.callback):
+    for row in (row for row in rows if row.callback and row.name.startswith("hip")):
         callback = amd.function_types[amd.functions[row.name].parameters[row.callback - 1].type]
         assert (len(callback.parameters), callback.parameters[-1].type) == (row.callback_words, "void *"), row
 

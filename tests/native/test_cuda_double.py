@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import Audited, build
+from support.programs import Audited, build, line_with
 from support.vendors import cuda_headers
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -394,3 +394,138 @@ def test_physical_memory_lasts_until_it_is_released_and_unmapped(compiled, audit
         "indirect",
         "reachable",
     ]
+
+
+def handles(audited):
+    return sorted((f["call"], f["kind"]) for f in audited.findings(space="handle"))
+
+
+def test_a_context_lasts_until_it_is_detached_once_more_than_attached(compiled, audit):
+    program = compiled("""
+        CUdeviceptr kept;
+        int main(void) {
+            CUcontext context;
+            OK(cuCtxCreate_v4(&context, NULL, 0, 0));
+            CUdeviceptr block = allocate(1001);
+            OK(cuCtxAttach(&context, 0) || cuCtxAttach(&context, 0));
+            OK(cuCtxDetach(context) || cuCtxDetach(context));
+            OK(cuMemFree_v2(block));
+            kept = allocate(1002);
+            OK(cuCtxDetach(context));
+            kept = 0;
+        }""")
+    audited = audit(program)
+    assert (verdicts(audited), handles(audited)) == ({1002: "reachable"}, [])
+
+
+@pytest.mark.parametrize("retained", [True, False], ids=["primary-lasts", "primary-goes"])
+def test_a_green_contexts_memory_is_the_primary_contexts(compiled, audit, retained):
+    program = compiled(f"""
+        CUdeviceptr table;
+        int main(void) {{
+            CUgreenCtx green;
+            CUcontext context;
+            if ({retained:d}) use_device(1);
+            OK(cuGreenCtxCreate(&green, NULL, 1, 0) || cuCtxFromGreenCtx(&context, green));
+            OK(cuCtxSetCurrent(context));
+            table = allocate(1001);
+            HOLD_ON_DEVICE(table, 1002);
+            LOSE(1003);
+            OK(cuCtxSetCurrent(NULL) || cuGreenCtxDestroy(green));
+        }}""")
+    assert verdicts(audit(program)) == {1001: "reachable", 1002: "reachable", 1003: "definite"}
+
+
+def test_spaces_of_pools_and_of_physical_memory(compiled, audit):
+    program = compiled("""
+        #define FROM_POOL(size, kind, place)                                                  \\
+            OK(cuMemPoolCreate(&pool, &(CUmemPoolProps){CU_MEM_ALLOCATION_TYPE_##kind,        \\
+                                                        .location = {CU_MEM_LOCATION_TYPE_##place}})); \\
+            OK(cuMemAllocFromPoolAsync(&block, size, pool, NULL))
+        #define CREATE(size, place)                                                           \\
+            properties.location.type = CU_MEM_LOCATION_TYPE_##place;                          \\
+            OK(cuMemCreate(&block, size, &properties, 0))
+        int main(void) {
+            CUdeviceptr block;
+            CUmemoryPool pool;
+            CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED};
+            use_device(0);
+            FROM_POOL(1001, PINNED, DEVICE);
+            FROM_POOL(2001, PINNED, HOST);
+            FROM_POOL(3001, MANAGED, NONE);
+            CREATE(1002, DEVICE_LOCALITY_DOMAIN);
+            CREATE(2002, HOST_NUMA);
+        }""")
+    assert {f["bytes"]: f["space"] for f in audit(program).findings() if f["bytes"]} == {
+        1001: "device",
+        1002: "device",
+        2001: "pinned",
+        2002: "pinned",
+        3001: "managed",
+    }
+
+
+def test_what_a_graph_owns_or_gives_back_is_not_lost(compiled, audit):
+    program = compiled("""
+        CUgraphNode kept;
+        STEP void work(void) {
+            CUgraph parent, child, graph;
+            CUgraphNode node;
+            CUevent event;
+            OK(cuGraphCreate(&parent, 0) || cuGraphCreate(&child, 0));
+            CUgraphNodeParams moved = {CU_GRAPH_NODE_TYPE_GRAPH};
+            moved.graph = (CUDA_CHILD_GRAPH_NODE_PARAMS){child, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE};
+            OK(cuGraphAddNode(&node, parent, NULL, 0, &moved));
+            OK(cuGraphCreate(&child, 0)); /* cloned */
+            moved.graph = (CUDA_CHILD_GRAPH_NODE_PARAMS){child, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE};
+            OK(cuGraphAddNode(&node, parent, NULL, 0, &moved) || cuGraphDestroy(parent));
+
+            OK(cuGraphCreate(&graph, 0)); /* by its node */
+            OK(cuGraphAddEmptyNode(&kept, graph, NULL, 0));
+            OK(cuEventCreate(&event, 0)); /* waited for */
+            OK(cuGraphAddEventWaitNode(&node, graph, NULL, 0, event));
+        }
+        int main(void) { use_device(0), work(), scrub_stack(); }""")
+    source = program.with_suffix(".c")
+    assert {f["stack"][0]["line"]: f["kind"] for f in audit(program).findings()} == {
+        line_with(source, "cloned"): "definite",
+        line_with(source, "by its node"): "reachable",
+        line_with(source, "waited for"): "possible",
+    }
+
+
+def test_what_is_in_use_under_another_name_is_not_lost(compiled, audit):
+    program = compiled("""
+        CUkernel by_name, listed;
+        CUarray plane;
+        CUdeviceptr aliases[2];
+        STEP void load(void) {
+            CUlibrary library;
+            OK(cuLibraryLoadFromFile(&library, "a", NULL, NULL, 0, NULL, NULL, 0));
+            OK(cuLibraryGetKernel(&by_name, library, "kernel"));
+            OK(cuLibraryLoadFromFile(&library, "b", NULL, NULL, 0, NULL, NULL, 0));
+            OK(cuLibraryEnumerateKernels(&listed, 1, library));
+        }
+        STEP void work(void) {
+            CUarray array;
+            OK(cuArrayCreate_v2(&array, &(CUDA_ARRAY_DESCRIPTOR){20, 10, CU_AD_FORMAT_NV12, 3}));
+            OK(cuArrayGetPlane(&plane, array, 0));
+            char *host;
+            OK(cuMemAllocHost_v2((void **)&host, 2001) || cuMemHostGetDevicePointer_v2(aliases, host, 0));
+            OK(cuMemAllocHost_v2((void **)&host, 2002));
+            OK(cuMemHostGetDevicePointer_v2(aliases + 1, host + 64, 0));
+            CUmemGenericAllocationHandle memory;
+            CUmemAllocationProp properties = {.location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+            OK(cuMemCreate(&memory, 1001, &properties, 0) || cuMulticastBindMem(0, 0, memory, 0, 1001, 0));
+            OK(cuMemCreate(&memory, 1002, &properties, 0));
+            OK(cuMemMapArrayAsync((CUarrayMapInfo[2]){[1].memHandle = {memory}}, 2, NULL));
+        }
+        int main(void) {
+            use_device(0), load(), scrub_stack();
+            OK(cuDevicePrimaryCtxReset_v2(0));
+            use_device(0), work(), scrub_stack();
+        }""")
+    audited = audit(program)
+    assert verdicts(audited) == {300: "reachable", 1001: "possible", 1002: "possible"}
+    assert verdicts(audited, "pinned") == {2001: "possible", 2002: "possible"}
+    assert [kind for _, kind in handles(audited)] == ["possible", "reachable"]

@@ -21,7 +21,15 @@ CONSTANTS = {
     "CUDA_ATTRIBUTE_MEMORY_TYPE": "CU_POINTER_ATTRIBUTE_MEMORY_TYPE",
     "CUDA_ATTRIBUTE_MAPPED": "CU_POINTER_ATTRIBUTE_MAPPED",
     "CUDA_MEMORY_TYPE_HOST": "CU_MEMORYTYPE_HOST",
-    "CUDA_LOCATION_DEVICE": "CU_MEM_LOCATION_TYPE_DEVICE",
+    "CUDA_ATTRIBUTE_IS_MANAGED": "CU_POINTER_ATTRIBUTE_IS_MANAGED",
+    "CUDA_ALLOCATION_MANAGED": "CU_MEM_ALLOCATION_TYPE_MANAGED",
+    "CUDA_LOCATION_HOST": "CU_MEM_LOCATION_TYPE_HOST",
+    "CUDA_LOCATION_LAST_ON_HOST": "CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT",
+    "CUDA_CHILD_MOVED": "CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE",
+    "CUDA_NODE_HOST": "CU_GRAPH_NODE_TYPE_HOST",
+    "CUDA_NODE_GRAPH": "CU_GRAPH_NODE_TYPE_GRAPH",
+    "CUDA_NODE_WAIT_EVENT": "CU_GRAPH_NODE_TYPE_WAIT_EVENT",
+    "CUDA_NODE_RECORD_EVENT": "CU_GRAPH_NODE_TYPE_EVENT_RECORD",
     "CUDA_NODE_ALLOCATION": "CU_GRAPH_NODE_TYPE_MEM_ALLOC",
     "CUDA_NODE_FREE": "CU_GRAPH_NODE_TYPE_MEM_FREE",
     "CUDA_ARRAY_LAYERED": "CUDA_ARRAY3D_LAYERED",
@@ -57,8 +65,10 @@ FIELDS = [
         "cuda_node",
         "CUgraphNodeParams",
         "type=type allocation.pool.location=alloc.poolProps.location.type allocation.size=alloc.bytesize "
-        "allocation.pointer=alloc.dptr freed=free.dptr",
+        "allocation.pointer=alloc.dptr freed=free.dptr event=eventWait.event event=eventRecord.event "
+        "host.user_data=host.userData child.graph=graph.graph child.ownership=graph.ownership",
     ),
+    ("cuda_tiles", "CUarrayMapInfo", "memory=memHandle.memHandle"),
 ]
 
 # For each role, a pattern for the parameter's type and name. `details` depends on the handler.
@@ -67,12 +77,21 @@ ROLES = {
     "size": r"size_t (size|bytesize|Height)|unsigned int numMipmapLevels",
     "parent": {
         "handle_map": r"CUmemGenericAllocationHandle \w+",
-        "handle_part": r"CU(mipmappedArray|module|library|kernel) \w+",
+        "handle_alias": r"void \* p",
+        "handle_exposed": r"CU(module|library|graph|event) \w+|CUmemGenericAllocationHandle memHandle",
+        "handle_part": r"CU(array|mipmappedArray|module|library|kernel|linkState|graphicsResource) \w+",
+        **{
+            f"handle_{kind}node": "CUgraph hGraph"
+            for kind in ("", "plain_", "host_", "event_", "allocation_")
+        },
     },
     "stream": r"CUstream \w+",
     "callback": r"(CUhostFn|CUstreamCallback) \w+",
     "user_data": r"void \* \w+",
     "details": {
+        "handle_alias": r"CUdeviceptr \* pdptr",
+        "handle_event_node": r"CUevent event",
+        "handle_tiles": r"CUarrayMapInfo \* \w+",
         "handle_allocation_node": r"CUDA_MEM_ALLOC_NODE_PARAMS \* \w+",
         "handle_array_2d": r"const CUDA_ARRAY_DESCRIPTOR \* \w+",
         "handle_array_3d": r"const CUDA_ARRAY3D_DESCRIPTOR \* \w+",
@@ -86,7 +105,14 @@ ROLES = {
         "handle_view": r"const CUDA_RESOURCE_DESC \* \w+",
     },
 }
-RELEASING = {"handle_release", "handle_unload", "handle_unmap_range", "cuda_handle_destroy_context"}
+RELEASING = {
+    "handle_release",
+    "handle_unload",
+    "handle_unmap_range",
+    "cuda_handle_destroy_context",
+    "cuda_handle_destroy_green",
+    "cuda_handle_detach",
+}
 GIVEN_AN_ADDRESS = {"handle_register", "handle_map"}
 
 # The forms from before CUDA 3.2, whose device pointers and sizes have 32 bits.
@@ -95,10 +121,13 @@ OBSOLETE = {
     "cuArray3DCreate",
     "cuArrayCreate",
     "cuCtxCreate",
+    "cuGLCtxCreate",
+    "cuGraphicsResourceGetMappedPointer",
     "cuMemAlloc",
     "cuMemAllocHost",
     "cuMemAllocPitch",
     "cuMemFree",
+    "cuMemHostGetDevicePointer",
     "cuModuleGetGlobal",
 }
 
@@ -110,8 +139,17 @@ def options():
 
 
 @pytest.fixture(scope="module")
-def cuda(options):
-    return Headers("cuda.h", options=options)
+def cuda(options, tmp_path_factory):
+    """Of the graphics APIs' own headers, only the names of a few types are needed."""
+    folder = tmp_path_factory.mktemp("graphics")
+    for name, text in {
+        "GL/gl.h": "typedef unsigned GLuint, GLenum;",
+        "EGL/egl.h": "typedef int EGLint; typedef void *EGLImageKHR, *EGLStreamKHR, *EGLSyncKHR;",
+        "EGL/eglext.h": "",
+    }.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return Headers("cuda.h", "cudaGL.h", "cudaEGL.h", options=[*options, f"-I{folder}"])
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +167,10 @@ def test_constants(cuda):
 def test_structs(options):
     both = Headers("cuda.h", "backend/cuda_types.h", options=options)
     assert {name for name in both.structs if name and name.startswith("cuda_")} == {row[0] for row in FIELDS}
-    claims = ["offsetof(CUDA_HOST_NODE_PARAMS, userData) == 8"]
+    claims = [
+        "offsetof(CUDA_HOST_NODE_PARAMS, userData) == 8",
+        "sizeof(struct cuda_tiles) == sizeof(CUarrayMapInfo)",
+    ]
     for ours, theirs, pairs in FIELDS:
         claims.append(f"sizeof(struct {ours}) <= sizeof({theirs})")
         for field, real in (pair.split("=") for pair in pairs.split()):
@@ -193,7 +234,9 @@ def test_every_form_of_a_hooked_function_is_hooked(cuda, rows):
 def test_every_way_to_allocate_or_to_destroy_is_hooked(cuda, rows):
     owned = [row for row in rows if row.subject and row.type != "CUDA_PART"]
     handles = {cuda.functions[row.name].parameters[row.subject - 1].type for row in owned}
-    verbs = re.compile(r"(Create|Alloc|Destroy|Free|Release|Load|Unload|Open|Import)(?![a-z])")
+    verbs = re.compile(
+        r"(Create|Alloc|Destroy|Free|Release|Load|Unload|Open|Import|Register|Unregister)(?![a-z])"
+    )
     found = {
         name
         for name, function in cuda.functions.items()
@@ -207,6 +250,13 @@ def test_every_way_to_give_a_graph_a_pointer_is_hooked(cuda, rows):
     kinds = "Kernel|Memcpy|Memset|Host|BatchMemOp|ChildGraph"
     setters = re.compile(rf"cuGraph(Add({kinds})?Node|(Exec)?({kinds})?NodeSetParams)(_|$)")
     assert set(filter(setters.match, cuda.functions)) - {row.name for row in rows} == set()
+
+
+def test_every_way_to_begin_or_to_end_a_capture_is_hooked(cuda, rows):
+    """The scan's own calls would invalidate a capture that it did not know of."""
+    captures = set(filter(re.compile(r"cuStream(Begin|End)\w*[Cc]apture").match, cuda.functions))
+    assert "cuStreamBeginRecaptureToGraph_ptsz" in captures
+    assert captures - {row.name for row in rows} == set()
 
 
 def bits_per_element(name, comment, channels):

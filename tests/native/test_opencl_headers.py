@@ -8,7 +8,9 @@ from support.headers import NATIVE, Headers
 from support.hook_tables import argument_words, hook_table, misfits
 from support.vendors import opencl_headers
 
-OBJECT = r"cl_(context|command_queue|mem|sampler|program|kernel|event)"
+OBJECT = r"cl_(context|command_queue|mem|sampler|program|kernel|event|command_buffer_khr|semaphore_khr)"
+# What Debian's headers lack. OPENCL_HEADERS names newer ones.
+NEWER = re.compile(r"clSVM\w+WithPropertiesKHR|clRemapCommandBufferKHR|clEnqueue\w+HostPipeINTEL")
 # For each role, a pattern for the parameter's type and name, or one for each handler.
 ROLES = {
     "subject": {
@@ -20,13 +22,17 @@ ROLES = {
         "handle_unmap": r"void \* mapped_ptr",
     },
     "size": r"size_t size",
-    "parent": r"cl_(mem|program) \w+|void \* host_ptr",
+    "parent": r"cl_(mem|program|command_buffer_khr) \w+|void \* host_ptr",
     "context": r"cl_context \w+",
     "event": r"cl_event \* event",
     "callback": r"void \(\*\)\(.*, void \*user_data\) pfn_\w+",
     "user_data": r"void \* user_data",
     "details": {
         "handle_buffer": r"cl_mem_flags flags",
+        "handle_command_buffer": r"const cl_command_queue \* queues",
+        "handle_enqueue_commands": r"cl_command_queue \* queues",
+        "handle_pointer": r"cl_int \* errcode_ret",
+        "handle_queue": r"const cl_queue_properties \* properties",
         "handle_enqueued_free": r"void \*\[\] svm_pointers",
         "handle_kernels": r"cl_uint \* num_kernels_ret",
         "opencl_handle_lookup": r"const char \* func_name",
@@ -35,23 +41,28 @@ ROLES = {
 
 
 @pytest.fixture(scope="module")
-def opencl():
-    return Headers(
-        "CL/cl_icd.h", options=[f"-I{opencl_headers('cl_icd.h')}", "-DCL_TARGET_OPENCL_VERSION=300"]
-    )
+def opencl(tmp_path_factory):
+    """Of the video API's own header, only the names of two types are needed."""
+    folder = tmp_path_factory.mktemp("video")
+    (folder / "va").mkdir()
+    (folder / "va/va.h").write_text("typedef unsigned VASurfaceID; typedef struct format VAImageFormat;")
+    options = [f"-I{opencl_headers('cl_icd.h')}", f"-I{folder}", "-DCL_TARGET_OPENCL_VERSION=300"]
+    options.append("-DCL_ENABLE_BETA_EXTENSIONS")
+    return Headers("CL/cl_icd.h", "CL/cl_va_api_media_sharing_intel.h", options=options)
 
 
 @pytest.fixture(scope="module")
 def slots(opencl):
     """Each function's place in the dispatch table."""
-    names = opencl.structs["_cl_icd_dispatch"]
+    names = list(filter(None, opencl.structs["_cl_icd_dispatch"]))
     places = opencl.values(f"offsetof(cl_icd_dispatch, {name}) / sizeof(void *)" for name in names)
     return dict(zip(names, places.values(), strict=True))
 
 
 @pytest.fixture(scope="module")
-def rows():
-    return hook_table("opencl_hooks")
+def rows(opencl):
+    rows = hook_table("opencl_hooks")
+    return [row for row in rows if row.name in opencl.functions or not NEWER.fullmatch(row.name)]
 
 
 def ours(prefix):
@@ -110,6 +121,9 @@ def test_each_handler_reads_the_right_kind_of_result(opencl, rows):
     results = {
         "handle_buffer": "cl_mem",
         "handle_clone": "cl_kernel",
+        "handle_command_buffer": "cl_command_buffer_khr",
+        "handle_extension_object": "cl_semaphore_khr",
+        "handle_queue": "cl_command_queue",
         "handle_context": "cl_context",
         "handle_create": OBJECT,
         "handle_map": r"void \*",
@@ -134,3 +148,15 @@ def test_everything_in_the_table_that_gives_or_counts_an_object_is_hooked(opencl
     wanted = set(filter(gives, slots.keys() & opencl.functions.keys()))
     assert {"clCreateBuffer", "clEnqueueTask", "clReleaseEvent", "clSVMAlloc"} <= wanted
     assert wanted - {row.name for row in rows} == set()
+
+
+def test_every_extension_that_gives_an_event_is_hooked(opencl, rows):
+    """ARM's and Imagination's are for processors that the library does not run on."""
+    giving = {
+        name
+        for name, function in opencl.functions.items()
+        if any(each.type == "cl_event *" for each in function.parameters)
+        and not name.endswith(("ARM", "IMG"))
+    }
+    assert "clEnqueueCommandBufferKHR" in giving
+    assert giving - {row.name for row in rows} == set()

@@ -13,7 +13,3 @@ bool cuda_copy(const struct copy *copy);
 struct range cuda_find_variable(word address);
 bool cuda_copy_variable(word address, size_t length, void *destination);
 void cuda_copies_done(void);
-
-/* Handlers that HIP and HSA share. */
-void handle_unmap_range(struct call *call);
-void handle_unload(struct call *call);

@@ -49,6 +49,13 @@ word cuda_any_context(void) { return ~LOAD(inverted_latest_context); }
 
 bool cuda_any_capture(void) { return LOAD(captures) > 0; }
 
+enum space cuda_space(word address) {
+    uint64_t managed = 0, type = 0;
+    int attributes[] = {CUDA_ATTRIBUTE_IS_MANAGED, CUDA_ATTRIBUTE_MEMORY_TYPE};
+    (void)CUDA(cuPointerGetAttributes, COUNT(attributes), attributes, (void *[]){&managed, &type}, address);
+    return managed ? SPACE_MANAGED : type == CUDA_MEMORY_TYPE_HOST ? SPACE_PINNED : SPACE_DEVICE;
+}
+
 bool cuda_capturing(const struct call *call) {
     if (!cuda_any_capture()) return false;
     word stream = ARGUMENT(call, stream);
@@ -81,6 +88,10 @@ void cuda_handle_end_capture(struct call *call) {
         call_acquire(call, call_block(call, *graph), SPACE_HANDLE);
 }
 
+void cuda_handle_end_graphics_capture(struct call *call) {
+    if (call_forward(call)) count_capture(-1);
+}
+
 static void context_gone(word context) {
     blocks_orphan(context);
     if (context == cuda_any_context()) STORE(inverted_latest_context, ~(word)0);
@@ -93,6 +104,20 @@ void cuda_handle_destroy_context(struct call *call) {
     handle_release(call);
     if (context && (int32_t)call->result == 0) context_gone(context);
     copier_admit(excluded);
+}
+
+/* A hidden block counts the attachments. Only a detach beyond those destroys the context. */
+void cuda_handle_attach(struct call *call) {
+    if (!call_forward(call)) return;
+    struct block block = call_block(call, *(const word *)ARGUMENT(call, subject));
+    block.context = block.address;
+    call_acquire(call, block, SPACE_HANDLE);
+}
+
+void cuda_handle_detach(struct call *call) {
+    struct released attachment = blocks_release(TYPE_CUDA_PART, ARGUMENT(call, subject));
+    if (attachment.block.born) blocks_settle(&attachment, call_forward(call));
+    else cuda_handle_destroy_context(call);
 }
 
 static bool is_active(int device) {
@@ -128,6 +153,56 @@ void cuda_handle_release_primary(struct call *call) {
 }
 
 void cuda_handle_reset_primary(struct call *call) { end_primary(call, device_of(call->arguments[0]), true); }
+
+/* Its `parent` is the number of its device. */
+void cuda_handle_create_green(struct call *call) {
+    if (!call_forward(call)) return;
+    struct block block = call_block(call, *(const word *)ARGUMENT(call, subject));
+    block.parent = (word)device_of(call->arguments[2]);
+    call_acquire(call, block, SPACE_HANDLE);
+}
+
+/* -1 for one that is not in the ledger. */
+static int device_of_green(word green) {
+    if (!ledger_lock()) return -1;
+    const struct block *block = blocks_find(TYPE_CUDA_OBJECT, green);
+    int device = block ? device_of(block->parent) : -1;
+    ledger_unlock();
+    return device;
+}
+
+static void hand_over(word context, word heir) {
+    if (context == cuda_any_context()) STORE(inverted_latest_context, ~heir);
+    if (!ledger_lock()) return;
+    struct block *block;
+    for (uint32_t number = 1; (block = ledger_record(TABLE_BLOCKS, number)); number++)
+        if (block->born && block->context == context) block->context = heir;
+    ledger_unlock();
+}
+
+/* What was allocated in a green context belongs to the primary one, to which it holds a reference. */
+void cuda_handle_destroy_green(struct call *call) {
+    word green = ARGUMENT(call, subject), context = 0;
+    int device = device_of_green(green);
+    if (device < 0 || CUDA(cuCtxFromGreenCtx, &context, green) != 0 || !context) {
+        handle_release(call);
+        return;
+    }
+    word primary = LOAD(primary_contexts[device]);
+    if (LOAD(primary_references[device]) <= 0) {
+        exit_scan_context(call, context);
+        if (primary) exit_scan_context(call, primary);
+    }
+    bool excluded = copier_exclude();
+    handle_release(call);
+    if ((int32_t)call->result == 0 && is_active(device)) {
+        hand_over(context, primary);
+    } else if ((int32_t)call->result == 0) {
+        context_gone(context);
+        if (primary) context_gone(primary);
+    }
+    copier_admit(excluded);
+}
 
 void cuda_shortage(uint32_t site, uint64_t request, bool final) {
     size_t free = 0, total = 0;

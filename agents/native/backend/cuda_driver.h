@@ -4,23 +4,25 @@
 #include "hook/hook.h"
 
 /* clang-format off */
-#define CUDA_FUNCTIONS(X)                                  \
-    X(cuCtxGetCurrent, word *)                             \
-    X(cuCtxSetCurrent, word)                               \
-    X(cuCtxRecordEvent, word, word)                        \
-    X(cuDevicePrimaryCtxGetState, int, unsigned *, int *)  \
-    X(cuEventCreate, word *, unsigned)                     \
-    X(cuEventQuery, word)                                  \
-    X(cuEventDestroy_v2, word)                             \
-    X(cuStreamCreate, word *, unsigned)                    \
-    X(cuStreamQuery, word)                                 \
-    X(cuStreamSynchronize, word)                           \
-    X(cuStreamDestroy_v2, word)                            \
-    X(cuStreamIsCapturing, word, int *)                    \
-    X(cuMemcpyAsync, word, word, size_t, word)             \
-    X(cuMemcpyDtoHAsync_v2, void *, word, size_t, word)    \
-    X(cuMemGetInfo_v2, size_t *, size_t *)                 \
-    X(cuMemGetAddressRange_v2, word *, size_t *, word)     \
+#define CUDA_FUNCTIONS(X)                                      \
+    X(cuCtxGetCurrent, word *)                                 \
+    X(cuCtxSetCurrent, word)                                   \
+    X(cuCtxFromGreenCtx, word *, word)                         \
+    X(cuCtxRecordEvent, word, word)                            \
+    X(cuDevicePrimaryCtxGetState, int, unsigned *, int *)      \
+    X(cuEventCreate, word *, unsigned)                         \
+    X(cuEventQuery, word)                                      \
+    X(cuEventDestroy_v2, word)                                 \
+    X(cuStreamCreate, word *, unsigned)                        \
+    X(cuStreamQuery, word)                                     \
+    X(cuStreamSynchronize, word)                               \
+    X(cuStreamDestroy_v2, word)                                \
+    X(cuStreamIsCapturing, word, int *)                        \
+    X(cuMemcpyAsync, word, word, size_t, word)                 \
+    X(cuMemcpyDtoHAsync_v2, void *, word, size_t, word)        \
+    X(cuMemGetInfo_v2, size_t *, size_t *)                     \
+    X(cuMemGetAddressRange_v2, word *, size_t *, word)         \
+    X(cuPointerGetAttributes, unsigned, int *, void **, word)  \
     X(cuPointerGetAttribute, void *, int, word)
 /* clang-format on */
 
@@ -42,6 +44,8 @@ word cuda_current_context(void);
 /* A context in which to reach memory that has outlived its own, or 0. */
 word cuda_any_context(void);
 bool cuda_any_capture(void);
+/* SPACE_DEVICE also for an address that the driver does not know. */
+enum space cuda_space(word address);
 /* Records a failed allocation with the current device's figures. See `shortage_record`. */
 void cuda_shortage(uint32_t site, uint64_t request, bool final);
 /* Whether the call's stream is being captured into a graph. */
@@ -49,7 +53,12 @@ bool cuda_capturing(const struct call *call);
 
 void cuda_handle_begin_capture(struct call *call);
 void cuda_handle_end_capture(struct call *call);
+void cuda_handle_end_graphics_capture(struct call *call);
 void cuda_handle_destroy_context(struct call *call);
+void cuda_handle_attach(struct call *call);
+void cuda_handle_detach(struct call *call);
+void cuda_handle_create_green(struct call *call);
+void cuda_handle_destroy_green(struct call *call);
 void cuda_handle_retain_primary(struct call *call);
 void cuda_handle_release_primary(struct call *call);
 void cuda_handle_reset_primary(struct call *call);

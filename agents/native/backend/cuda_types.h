@@ -12,11 +12,19 @@ enum {
     CUDA_EVENT_DISABLE_TIMING = 2,
     CUDA_ATTRIBUTE_CONTEXT = 1,
     CUDA_ATTRIBUTE_MEMORY_TYPE = 2,
+    CUDA_ATTRIBUTE_IS_MANAGED = 8,
     CUDA_ATTRIBUTE_MAPPED = 13,
     CUDA_MEMORY_TYPE_HOST = 1,
-    CUDA_LOCATION_DEVICE = 1,
+    CUDA_ALLOCATION_MANAGED = 2,
+    CUDA_LOCATION_HOST = 2,
+    CUDA_LOCATION_LAST_ON_HOST = 4,
+    CUDA_NODE_HOST = 3,
+    CUDA_NODE_GRAPH = 4,
+    CUDA_NODE_WAIT_EVENT = 6,
+    CUDA_NODE_RECORD_EVENT = 7,
     CUDA_NODE_ALLOCATION = 10,
     CUDA_NODE_FREE = 11,
+    CUDA_CHILD_MOVED = 1,
     CUDA_ARRAY_LAYERED = 0x01,
     CUDA_ARRAY_CUBEMAP = 0x04,
     CUDA_ARRAY_SPARSE = 0x40,
@@ -48,6 +56,10 @@ struct cuda_external_buffer {
     uint64_t offset, size;
 };
 
+struct cuda_tiles {
+    uint64_t before[8], memory, after[3];
+};
+
 struct cuda_allocation_node {
     struct cuda_allocation_properties pool;
     uint64_t rest_of_pool[9];
@@ -60,6 +72,13 @@ struct cuda_node {
     uint32_t type, reserved[3];
     union {
         struct cuda_allocation_node allocation;
-        uint64_t freed;
+        uint64_t freed, event;
+        struct {
+            uint64_t function, user_data;
+        } host;
+        struct {
+            uint64_t graph;
+            uint32_t ownership;
+        } child;
     };
 };

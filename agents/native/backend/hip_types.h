@@ -1,11 +1,10 @@
 /* The parts of hip_runtime_api.h that we read. A test holds them against the real header. HIP also has the
- * structures of cuda_types.h for arrays, resources, external buffers and graph nodes. */
+ * constants and structures of cuda_types.h that cuda_like.c reads. */
 #pragma once
 
 #include "backend/cuda_types.h"
 
 enum {
-    HIP_OUT_OF_MEMORY = 2,
     HIP_NOT_READY = 600,
     HIP_CAPTURE_INVALIDATED = 901,
     HIP_CAPTURE_UNJOINED = 904,
@@ -14,7 +13,6 @@ enum {
     HIP_EVENT_DISABLE_TIMING = 2,
     HIP_COPY_DEFAULT = 4,
     HIP_LOCATION_DEVICE = 1,
-    HIP_ALLOCATION_PINNED = 1,
 };
 
 struct hip_channels {

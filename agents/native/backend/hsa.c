@@ -1,7 +1,7 @@
 /* Handlers for the rows of hsa_hooks.def. */
 #include "backend/hsa.h"
 
-#include "backend/cuda.h"
+#include "backend/cuda_like.h"
 #include "backend/hsa_runtime.h"
 #include "driver/drivers.h"
 #include "hook/callbacks.h"
@@ -30,20 +30,27 @@ static struct block block_at(const struct call *call, word address) {
     return block;
 }
 
-static struct block created(const struct call *call) {
+static struct block made(const struct call *call) {
     return block_at(call, *(const word *)ARGUMENT(call, subject));
 }
 
-static void handle_create(struct call *call) {
+static void handle_object(struct call *call) {
     if (!forward(call)) return;
     hold(ARGUMENT(call, user_data));
-    call_acquire(call, created(call), SPACE_HANDLE);
+    call_acquire(call, made(call), SPACE_HANDLE);
 }
 
 static void handle_memory(struct call *call) {
     if (!forward(call)) return;
-    struct block block = created(call);
+    struct block block = made(call);
     call_acquire(call, block, hsa_space(block.address) == SPACE_PINNED ? SPACE_PINNED : SPACE_DEVICE);
+}
+
+static void handle_interop(struct call *call) {
+    if (!forward(call)) return;
+    struct block block = made(call);
+    block.size = *(const size_t *)ARGUMENT(call, details);
+    call_acquire(call, block, SPACE_HANDLE);
 }
 
 /* Locked memory can have a second address, which is enough for kernels to go on using it. */
@@ -54,14 +61,14 @@ static void handle_lock(struct call *call) {
     call_acquire(call, block, SPACE_PINNED);
 }
 
-static void handle_physical(struct call *call) {
+static void handle_vmem_handle(struct call *call) {
     if (!forward(call)) return;
     int location = !HSA_POOL_ON_CPU;
     (void)HSA(hsa_amd_memory_pool_get_info, ARGUMENT(call, details), HSA_POOL_LOCATION, &location);
-    call_acquire(call, created(call), location == HSA_POOL_ON_CPU ? SPACE_PINNED : SPACE_DEVICE);
+    call_acquire(call, made(call), location == HSA_POOL_ON_CPU ? SPACE_PINNED : SPACE_DEVICE);
 }
 
-static void handle_map(struct call *call) {
+static void handle_vmem_map(struct call *call) {
     if (!forward(call)) return;
     struct block block = block_at(call, ARGUMENT(call, subject));
     block.parent_type = TYPE_HIP_PHYSICAL;
@@ -110,19 +117,8 @@ static void handle_shut_down(struct call *call) {
     copier_admit(excluded);
 }
 
-#define HOOK(name, ...) INDEX_##name,
-enum {
-#include "backend/hsa_hooks.def"
-};
-
-#define HOOK(name, words, ...) {#name, words, .handle = __VA_ARGS__},
-const struct hook hsa_hooks[] = {
-#include "backend/hsa_hooks.def"
-};
-
-#define HOOK(name, ...)                                                                                      \
-    struct binding name##_binding = {&hsa_hooks[INDEX_##name], 0};                                           \
-    EXPORT_BINDING(name, name##_binding);
-#include "backend/hsa_hooks.def"
+#define TABLE hsa_hooks
+#define ROWS "backend/hsa_hooks.def"
+#include "backend/table.h"
 
 const struct hook *hsa_hook(const char *name) { return hook_named(hsa_hooks, COUNT(hsa_hooks), name); }

@@ -32,7 +32,7 @@ static inline void allocate(struct call *call, uint64_t request) {
     status = *(const int32_t *)*status_at;
     if (status == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE || status == OPENCL_OUT_OF_RESOURCES ||
         status == OPENCL_OUT_OF_HOST_MEMORY || (status == OPENCL_INVALID_BUFFER_SIZE && request))
-        note_shortage(call, SPACE_DEVICE, request);
+        note_shortage(call, call->hook->space ? call->hook->space : SPACE_DEVICE, request);
 }
 
 /* A callback that fires at unknown times keeps its user data, and a linker's is also handed the new program.
@@ -53,6 +53,34 @@ static void handle_context(struct call *call) {
     if (call->result && header) header->opencl_capacity = opencl_capacity(call->result);
 }
 
+/* A device's default queue can be asked for, and creating it again adds a reference. */
+static void handle_queue(struct call *call) {
+    call_forward(call);
+    struct block block = call_block(call, call->result);
+    for (const word *at = (const word *)ARGUMENT(call, details); block.address && at && *at; at += 2)
+        if (at[0] == OPENCL_QUEUE_PROPERTIES && at[1] & OPENCL_QUEUE_ON_DEVICE)
+            block.flags |= BLOCK_SHARED | BLOCK_UNPROVABLE;
+    acquire_object(call, &block, SPACE_HANDLE);
+}
+
+/* An extension's own kind of object need not begin with a dispatch table. */
+static void handle_extension_object(struct call *call) {
+    call_forward(call);
+    call_acquire(call, call_block(call, call->result), SPACE_HANDLE);
+}
+
+/* It gives its queues back, and a block has room for one parent. The count comes before the list. */
+static void handle_command_buffer(struct call *call) {
+    call_forward(call);
+    if (!call->result) return;
+    const word *queues = (const word *)ARGUMENT(call, details);
+    struct block block = call_block(call, call->result);
+    block.parent = queues[0];
+    for (uint32_t i = 1; i < (uint32_t)call->arguments[call->hook->details - 2]; i++)
+        blocks_flag(TYPE_CL_OBJECT, queues[i], BLOCK_UNPROVABLE);
+    call_acquire(call, block, SPACE_HANDLE);
+}
+
 /* A buffer that uses the program's memory gives the pointer to it back. The scan reads that memory where
  * it lies: the program may have freed it, and a copy would then crash in the driver. */
 static void handle_buffer(struct call *call) {
@@ -64,16 +92,22 @@ static void handle_buffer(struct call *call) {
     acquire_object(call, &block, SPACE_DEVICE);
 }
 
-/* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. */
+/* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. An
+ * image that uses the program's memory gives the pointer to it back. */
 static void handle_memory(struct call *call) {
     allocate(call, 0);
     struct block block = call_block(call, call->result);
     if (!block.address) return;
     if (!block.parent)
         block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_ASSOCIATED_MEMOBJECT);
-    if (block.parent) block.flags |= BLOCK_HOLDS_PARENT;
-    else block.size = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_SIZE);
-    acquire_object(call, &block, block.parent ? SPACE_HANDLE : SPACE_DEVICE);
+    if (block.parent) {
+        block.flags |= BLOCK_HOLDS_PARENT;
+        acquire_object(call, &block, SPACE_HANDLE);
+        return;
+    }
+    block.size = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_SIZE);
+    block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_HOST_PTR);
+    acquire_object(call, &block, SPACE_DEVICE);
 }
 
 static void handle_kernels(struct call *call) {
@@ -99,8 +133,10 @@ static void handle_retain(struct call *call) {
     if (call_forward(call)) call_retain(call, ARGUMENT(call, subject));
 }
 
+/* clSVMAlloc gives no reason for a failure. */
 static void handle_pointer(struct call *call) {
-    call_forward(call);
+    if (call->hook->details) allocate(call, ARGUMENT(call, size));
+    else call_forward(call);
     call_acquire(call, call_block(call, call->result), call->hook->space);
 }
 
@@ -125,14 +161,27 @@ static void handle_kernel_argument(struct call *call) {
     call_forward(call);
 }
 
-static void acquire_event(struct call *call) {
+static void acquire_event_of(struct call *call, word parent) {
     const word *event = (const word *)ARGUMENT(call, event);
     if (!event) return;
-    struct block block = {.address = *event,
-                          .parent = call->arguments[0],
-                          .type = TYPE_CL_OBJECT,
-                          .parent_type = TYPE_CL_OBJECT};
+    struct block block = {
+        .address = *event, .parent = parent, .type = TYPE_CL_OBJECT, .parent_type = TYPE_CL_OBJECT};
     acquire_object(call, &block, SPACE_HANDLE);
+}
+
+static void acquire_event(struct call *call) { acquire_event_of(call, call->arguments[0]); }
+
+/* With no queues of its own, the call runs on the command buffer's. */
+static void handle_enqueue_commands(struct call *call) {
+    const word *queues = (const word *)ARGUMENT(call, details);
+    if (!call_forward(call)) return;
+    word queue = queues ? queues[0] : 0;
+    if (!queue && ledger_lock()) {
+        const struct block *commands = blocks_find(TYPE_CL_OBJECT, ARGUMENT(call, parent));
+        if (commands) queue = commands->parent;
+        ledger_unlock();
+    }
+    acquire_event_of(call, queue);
 }
 
 /* Many drivers give a buffer its memory only when it is first used. */
@@ -204,6 +253,9 @@ static void handle_enqueued_free(struct call *call) {
 #define COUNTED(what, place)                                                                                 \
     HOOK(clRetain##what, place, 1, handle_retain, OBJECT, .subject = 1, .objects = 1),                       \
         HOOK(clRelease##what, place + 1, 1, handle_release, OBJECT, .subject = 1)
+#define COUNTED_IN_EXTENSION(what)                                                                           \
+    HOOK(clRetain##what, 0, 1, handle_retain, OBJECT, .subject = 1),                                         \
+        HOOK(clRelease##what, 0, 1, handle_release, OBJECT, .subject = 1)
 #define ENQUEUES(name, place, words, count)                                                                  \
     HOOK(name, place, words, handle_enqueue, .event = words, .objects = (1 << count) - 1)
 #define POINTER(kind, in)                                                                                    \
@@ -226,11 +278,13 @@ const struct hook opencl_hooks[] = {
     COUNTED(Program, 28),
     COUNTED(Kernel, 36),
     COUNTED(Event, 43),
+    COUNTED_IN_EXTENSION(CommandBufferKHR),
+    COUNTED_IN_EXTENSION(SemaphoreKHR),
 
     HOOK(clCreateContext, 4, 6, handle_context, OBJECT, .callback = 4, .user_data = 5),
     HOOK(clCreateContextFromType, 5, 5, handle_context, OBJECT, .callback = 3, .user_data = 4),
     HOOK(clCreateCommandQueue, 9, 4, MAKES),
-    HOOK(clCreateCommandQueueWithProperties, 123, 4, MAKES),
+    HOOK(clCreateCommandQueueWithProperties, 123, 4, handle_queue, OBJECT, .context = 1, .details = 3),
     HOOK(clCreateCommandQueueWithPropertiesKHR, 0, 4, MAKES),
     HOOK(clCreateSampler, 22, 5, MAKES),
     HOOK(clCreateSamplerWithProperties, 133, 3, MAKES),
@@ -246,6 +300,9 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateUserEvent, 84, 2, MAKES),
     HOOK(clCreateEventFromGLsyncKHR, 92, 3, MAKES),
     HOOK(clCreateEventFromEGLSyncKHR, 122, 4, MAKES),
+    HOOK(clCreateSemaphoreWithPropertiesKHR, 0, 3, handle_extension_object, OBJECT, .context = 1),
+    HOOK(clCreateCommandBufferKHR, 0, 4, handle_command_buffer, OBJECT, .details = 2),
+    HOOK(clRemapCommandBufferKHR, 0, 8, handle_command_buffer, OBJECT, .details = 4),
 
     HOOK(clCreateBuffer, 14, 5, BUFFER(3)),
     HOOK(clCreateBufferWithProperties, 146, 6, BUFFER(4)),
@@ -262,14 +319,17 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateFromGLRenderbuffer, 69, 4, MAKES),
     HOOK(clCreateFromGLTexture, 108, 6, MAKES),
     HOOK(clCreateFromEGLImageKHR, 119, 6, MAKES),
+    HOOK(clCreateFromVA_APIMediaSurfaceINTEL, 0, 5, MAKES),
 
     HOOK(clSVMAlloc, 126, 4, POINTER(SVM, MANAGED), .size = 3),
     HOOK(clSVMFree, 127, 2, handle_silent_release, .type = TYPE_CL_SVM, .subject = 2),
     HOOK(clEnqueueSVMFree, 128, 8, handle_enqueued_free, .details = 3, .callback = 4, .user_data = 5,
          .event = 8),
-    HOOK(clHostMemAllocINTEL, 0, 5, POINTER(USM, PINNED), .size = 3),
-    HOOK(clDeviceMemAllocINTEL, 0, 6, POINTER(USM, DEVICE), .size = 4),
-    HOOK(clSharedMemAllocINTEL, 0, 6, POINTER(USM, MANAGED), .size = 4),
+    HOOK(clSVMAllocWithPropertiesKHR, 0, 5, POINTER(SVM, MANAGED), .size = 4, .details = 5),
+    HOOK(clSVMFreeWithPropertiesKHR, 0, 4, handle_release, .type = TYPE_CL_SVM, .subject = 4),
+    HOOK(clHostMemAllocINTEL, 0, 5, POINTER(USM, PINNED), .size = 3, .details = 5),
+    HOOK(clDeviceMemAllocINTEL, 0, 6, POINTER(USM, DEVICE), .size = 4, .details = 6),
+    HOOK(clSharedMemAllocINTEL, 0, 6, POINTER(USM, MANAGED), .size = 4, .details = 6),
     HOOK(clMemFreeINTEL, 0, 2, handle_release, .type = TYPE_CL_USM, .subject = 2),
     HOOK(clMemBlockingFreeINTEL, 0, 2, handle_release, .type = TYPE_CL_USM, .subject = 2),
 
@@ -290,6 +350,7 @@ const struct hook opencl_hooks[] = {
     HOOK(clEnqueueUnmapMemObject, 58, 6, handle_unmap, .type = TYPE_CL_MAPPING, .subject = 3, .event = 6,
          .objects = 3),
     HOOK(clEnqueueNativeKernel, 61, 10, handle_native_kernel, .event = 10),
+    HOOK(clEnqueueCommandBufferKHR, 0, 6, handle_enqueue_commands, .details = 2, .parent = 3, .event = 6),
     ENQUEUES(clEnqueueReadBuffer, 48, 9, 2),
     ENQUEUES(clEnqueueWriteBuffer, 49, 9, 2),
     ENQUEUES(clEnqueueCopyBuffer, 50, 9, 3),
@@ -323,5 +384,14 @@ const struct hook opencl_hooks[] = {
     ENQUEUES(clEnqueueMemcpyINTEL, 0, 8, 1),
     ENQUEUES(clEnqueueMemAdviseINTEL, 0, 7, 1),
     ENQUEUES(clEnqueueMigrateMemINTEL, 0, 7, 1),
+    ENQUEUES(clEnqueueReadHostPipeINTEL, 0, 9, 1),
+    ENQUEUES(clEnqueueWriteHostPipeINTEL, 0, 9, 1),
+    ENQUEUES(clEnqueueAcquireVA_APIMediaSurfacesINTEL, 0, 6, 1),
+    ENQUEUES(clEnqueueReleaseVA_APIMediaSurfacesINTEL, 0, 6, 1),
+    ENQUEUES(clEnqueueAcquireExternalMemObjectsKHR, 0, 6, 1),
+    ENQUEUES(clEnqueueReleaseExternalMemObjectsKHR, 0, 6, 1),
+    ENQUEUES(clEnqueueWaitSemaphoresKHR, 0, 7, 1),
+    ENQUEUES(clEnqueueSignalSemaphoresKHR, 0, 7, 1),
+    ENQUEUES(clEnqueueMigrateMemObjectEXT, 0, 7, 1),
 };
 const size_t opencl_hook_count = COUNT(opencl_hooks);

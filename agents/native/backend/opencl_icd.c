@@ -96,6 +96,21 @@ static const struct hook entries[] = {
 
 const struct hook *opencl_entry_hook(const char *name) { return hook_named(entries, COUNT(entries), name); }
 
+static void handle_unknown_allocator(struct call *call) {
+    facts_unhooked("an OpenCL extension that allocates memory");
+    call_forward(call);
+}
+
+/* Vendors have allocators of their own, such as clCreateBufferNV, and their names follow the standard's. */
+static const struct hook *unknown_allocator(const char *name) {
+    static const struct hook hook = {"unknown", MAX_WORDS, .handle = handle_unknown_allocator};
+    static const char *const marks[] = {"clCreateBuffer", "clCreateImage", "clImportMemory", "MemAlloc",
+                                        "SVMAlloc"};
+    for (size_t i = 0; i < COUNT(marks) && strncmp(name, "clGet", 5) != 0; i++)
+        if (strstr(name, marks[i])) return &hook;
+    return NULL;
+}
+
 void opencl_handle_lookup(struct call *call) {
     const char *name = (const char *)ARGUMENT(call, details);
     call_forward(call);
@@ -103,6 +118,7 @@ void opencl_handle_lookup(struct call *call) {
     const struct hook *hook = opencl_entry_hook(name);
     if (hook && hook->handle == handle_platforms) drivers_adopt(call->result);
     if (!hook) hook = hook_named(opencl_hooks, opencl_hook_count, name);
+    if (!hook) hook = unknown_allocator(name);
     /* A loader answers with a function of its own that goes through the table, and so is covered already. */
     if (hook && (is_driver(call->result) || hook->handle == opencl_handle_lookup))
         call->result = hook_bind(hook, call->result);

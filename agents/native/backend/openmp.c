@@ -13,8 +13,6 @@
 
 #include <string.h>
 
-enum { CUDA_ATTRIBUTE_IS_MANAGED = 8 };
-
 static THREAD_LOCAL struct call *routine;
 
 struct call *openmp_routine(void) { return routine; }
@@ -45,12 +43,8 @@ static bool has_cuda(void) {
 }
 
 enum space openmp_space(word address) {
-    uint64_t managed = 0, type = 0;
     if (address && hsa_prepare() && hsa_space(address) == SPACE_PINNED) return SPACE_PINNED;
-    if (!address || !has_cuda()) return SPACE_DEVICE;
-    (void)CUDA(cuPointerGetAttribute, &managed, CUDA_ATTRIBUTE_IS_MANAGED, address);
-    (void)CUDA(cuPointerGetAttribute, &type, CUDA_ATTRIBUTE_MEMORY_TYPE, address);
-    return managed ? SPACE_MANAGED : type == CUDA_MEMORY_TYPE_HOST ? SPACE_PINNED : SPACE_DEVICE;
+    return address && has_cuda() ? cuda_space(address) : SPACE_DEVICE;
 }
 
 void openmp_record(uint32_t site, word address, uint64_t size, word host, enum block_flag flags) {
@@ -79,23 +73,9 @@ enum block_type openmp_type_at(word address) {
  * A block with HSA's context goes straight to that back end. */
 bool openmp_copy(const struct copy *copy) { return copy->block->context && cuda_copy(copy); }
 
-#define HOOK(name, ...) INDEX_##name,
-#define LOOKED_UP HOOK
-enum {
-#include "backend/openmp_hooks.def"
-};
-
-#define HOOK(name, words, ...) {#name, words, .handle = __VA_ARGS__},
-#define LOOKED_UP HOOK
-const struct hook openmp_hooks[] = {
-#include "backend/openmp_hooks.def"
-};
-
-#define HOOK(name, ...)                                                                                      \
-    struct binding name##_binding = {&openmp_hooks[INDEX_##name], 0};                                        \
-    EXPORT_BINDING(name, name##_binding);
-#define LOOKED_UP(...)
-#include "backend/openmp_hooks.def"
+#define TABLE openmp_hooks
+#define ROWS "backend/openmp_hooks.def"
+#include "backend/table.h"
 
 bool openmp_may_hook(const char *name) {
     return (name[0] == 'o' && name[1] == 'm' && name[2] == 'p') ||

@@ -15,8 +15,9 @@ enum kind { PLAIN, HOST, RESERVED, MAPPED };
 
 struct CUctx_st {
     CUdevice device;
-    int references;
+    int references, attachments;
     bool active;
+    CUcontext owner; /* of a green context's memory */
 };
 
 struct physical {
@@ -30,6 +31,7 @@ struct region {
     size_t size;
     CUcontext context;
     struct physical *memory;
+    bool managed;
 };
 
 static struct region *regions;
@@ -109,7 +111,18 @@ static CUcontext primary(CUdevice device) {
 
 CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
 CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, CUDA_SUCCESS; }
-CUresult cuCtxSetCurrent(CUcontext context) { return current = context, CUDA_SUCCESS; }
+
+/* A green context that is gone must not be used. */
+CUresult cuCtxSetCurrent(CUcontext context) {
+    if (context && context->owner && !context->active) abort();
+    return current = context, CUDA_SUCCESS;
+}
+
+CUresult cuCtxAttach(CUcontext *context, unsigned flags) {
+    return (*context = current)->attachments++, CUDA_SUCCESS;
+}
+
+CUresult cuCtxDetach(CUcontext context) { return context->attachments-- ? CUDA_SUCCESS : deactivate(context); }
 CUresult cuCtxDestroy_v2(CUcontext context) { return deactivate(context); }
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) { return deactivate(primary(device)); }
 
@@ -136,11 +149,29 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
     return CUDA_SUCCESS;
 }
 
+CUresult cuGreenCtxCreate(CUgreenCtx *green, CUdevResourceDesc resources, CUdevice device, unsigned flags) {
+    CUcontext context = new_context(device);
+    context->active = true;
+    *(CUcontext *)(*green = malloc(64)) = context;
+    return cuDevicePrimaryCtxRetain(&context->owner, device);
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green) {
+    return *context = *(CUcontext *)green, CUDA_SUCCESS;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+    CUcontext context = *(CUcontext *)green;
+    context->active = false;
+    return cuDevicePrimaryCtxRelease_v2(context->device);
+}
+
 /* Memory */
 
 static CUresult allocate(CUdeviceptr *pointer, size_t size, enum kind kind, CUcontext owner) {
     if (!current || !current->active) return CUDA_ERROR_INVALID_CONTEXT;
     if (size > CAPACITY) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (owner && owner->owner) owner = owner->owner;
     CUdeviceptr start = reserve(size, kind == HOST ? PROT_READ | PROT_WRITE : PROT_NONE);
     *pointer = add((struct region){NULL, kind, start, size, owner, kind == HOST ? NULL : new_physical(size)});
     return CUDA_SUCCESS;
@@ -172,6 +203,23 @@ CUresult cuMemAllocHost_v2(void **pointer, size_t size) {
 CUresult cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height, unsigned unit) {
     *pitch = (width + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     return allocate(pointer, *pitch * height, PLAIN, current);
+}
+
+/* Every host block has a second address, as write-combined memory does. */
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *pointer, void *host, unsigned flags) {
+    return *pointer = reserve(1, PROT_NONE), CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+    return *pool = memcpy(malloc(sizeof *properties), properties, sizeof *properties), CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream stream) {
+    const CUmemPoolProps *properties = (const void *)pool;
+    bool on_host = properties->location.type == CU_MEM_LOCATION_TYPE_HOST;
+    CUresult status = allocate(pointer, size, on_host ? HOST : PLAIN, NULL);
+    if (!status) regions->managed = properties->allocType == CU_MEM_ALLOCATION_TYPE_MANAGED;
+    return status;
 }
 
 /* A form that no header has yet. */
@@ -254,6 +302,39 @@ CUresult cuPointerGetAttribute(void *answer, CUpointer_attribute attribute, CUde
     else return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;
 }
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **answers,
+                                CUdeviceptr address) {
+    const struct region *region = holding(address, 1);
+    for (unsigned i = 0; region && i < count; i++) {
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED) *(int *)answers[i] = region->managed;
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            *(int *)answers[i] = region->kind == HOST ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* Objects that have nothing but an address, which is never given out again */
+
+#define MAKES(name, type, ...)                                                                               \
+    CUresult name(type *made, __VA_ARGS__) { return *made = calloc(1, 64), CUDA_SUCCESS; }
+#define ACCEPTS(name, ...)                                                                                   \
+    CUresult name(__VA_ARGS__) { return CUDA_SUCCESS; }
+
+MAKES(cuGraphCreate, CUgraph, unsigned flags)
+MAKES(cuGraphAddNode, CUgraphNode, CUgraph graph, const CUgraphNode *after, size_t count, CUgraphNodeParams *what)
+MAKES(cuGraphAddEmptyNode, CUgraphNode, CUgraph graph, const CUgraphNode *after, size_t count)
+MAKES(cuGraphAddEventWaitNode, CUgraphNode, CUgraph graph, const CUgraphNode *after, size_t count, CUevent event)
+MAKES(cuLibraryLoadFromFile, CUlibrary, const char *path, CUjit_option *options, void **values, unsigned count,
+      CUlibraryOption *more_options, void **more_values, unsigned more_count)
+MAKES(cuLibraryGetKernel, CUkernel, CUlibrary library, const char *name)
+MAKES(cuLibraryEnumerateKernels, CUkernel, unsigned room, CUlibrary library)
+MAKES(cuArrayCreate_v2, CUarray, const CUDA_ARRAY_DESCRIPTOR *array)
+MAKES(cuArrayGetPlane, CUarray, CUarray array, unsigned plane)
+ACCEPTS(cuGraphDestroy, CUgraph graph)
+ACCEPTS(cuMemMapArrayAsync, CUarrayMapInfo *tiles, unsigned count, CUstream stream)
+ACCEPTS(cuMulticastBindMem, CUmemGenericAllocationHandle team, size_t at, CUmemGenericAllocationHandle memory,
+        size_t from, size_t size, unsigned long long flags)
 
 /* Streams and events */
 

@@ -57,5 +57,5 @@ int refuse(void) { return CUDA_ERROR_NOT_SUPPORTED; }
 ALIAS(succeed, cuCtxSynchronize, cuLaunchKernel, cuLinkAddData, cuLinkAddData_v2, cuLinkCreate,
       cuLinkCreate_v2, cuLinkDestroy);
 ALIAS(refuse, cuDeviceTotalMem_v2, cuEventElapsedTime, cuEventQuery, cuEventRecord, cuEventSynchronize,
-      cuMemcpy, cuMemcpyDtoDAsync_v2, cuMemcpyHtoDAsync_v2, cuMemGetInfo_v2, cuMemHostGetDevicePointer_v2,
+      cuMemcpy, cuMemcpyDtoDAsync_v2, cuMemcpyHtoDAsync_v2, cuMemGetInfo_v2,
       cuModuleLoad, cuStreamAddCallback, cuStreamWaitEvent);
