@@ -3,14 +3,13 @@
 import os
 import shutil
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from support.faults import marked, only_fault
-from support.programs import Audited, build
+from support.programs import both, build
 from support.scripts import written
 from support.tools import missing, need_package
 from support.vendors import opencl_headers
@@ -44,19 +43,9 @@ def broken(tmp_path):
     return environment
 
 
-def same_as_bare(command, environment):
-    bare, audited = (
-        subprocess.run(command, env=environment, capture_output=True, text=True),
-        Audited(*command, env=environment),
-    )
-    assert audited.status == bare.returncode
-    assert audited.done.stderr.startswith(bare.stderr + "LeakLedger:")
-    return audited
-
-
 @pytest.mark.parametrize("defect", ["FREES_WHILE_LOADING", "FREES_WHILE_LISTING"])
 def test_an_invalid_free_in_clgetplatformids(program, broken, defect):
-    audited = same_as_bare([program(EVERY_PLATFORM)], broken(defect))
+    audited = both(program(EVERY_PLATFORM), env=broken(defect))
     fault = only_fault(audited)
     assert audited.status == -signal.SIGABRT
     assert (fault["kind"], fault["call"], marked(fault["stack"])) == (
@@ -73,13 +62,13 @@ def test_an_invalid_free_in_clgetplatformids(program, broken, defect):
 def test_the_same_under_python(broken, tmp_path):
     need_package("pyopencl")
     script = written(tmp_path, "import pyopencl\npyopencl.get_platforms()")
-    fault = only_fault(same_as_bare([sys.executable, script], broken("FREES_WHILE_LOADING")))
+    fault = only_fault(both(sys.executable, script, env=broken("FREES_WHILE_LOADING")))
     assert (fault["kind"], fault["library"], fault["responsible"]) == ("invalid-free", "libacmeocl", "driver")
     assert (fault["stack"][-1]["file"], fault["stack"][-1]["line"]) == (str(script), 2)
 
 
 def test_a_crash_in_clcreatecommandqueue(program, broken):
-    audited = same_as_bare([program(EVERY_PLATFORM)], broken("CRASHES_IN_QUEUE"))
+    audited = both(program(EVERY_PLATFORM), env=broken("CRASHES_IN_QUEUE"))
     fault = only_fault(audited)
     assert audited.status == -signal.SIGSEGV
     assert (fault["kind"], fault["call"], marked(fault["stack"])) == (
@@ -94,7 +83,7 @@ def test_a_crash_in_clcreatecommandqueue(program, broken):
 
 
 def test_a_complaint_on_stderr(program, broken):
-    audited = same_as_bare([program(EVERY_PLATFORM)], broken("COMPLAINS"))
+    audited = both(program(EVERY_PLATFORM), env=broken("COMPLAINS"))
     fault = only_fault(audited)
     assert (audited.status, fault["kind"], fault["bytes"]) == (0, "failed-free", 2 << 20)
     assert (fault["stack"][0]["function"], fault["responsible"]) == ("make_context", "runtime")

@@ -9,20 +9,11 @@ from pathlib import Path
 import pytest
 
 from support.faults import marked, only_fault
-from support.programs import Audited
+from support.programs import Audited, both
 from support.scripts import environment, written
 from support.tools import missing, need, need_package
 
 CRASH = "*(volatile int *)8 = 1; // crash\n"
-
-
-def both(command, **options):
-    bare, audited = (
-        subprocess.run(command, capture_output=True, text=True, **options),
-        Audited(*command, **options),
-    )
-    assert (audited.status, audited.stdout) == (bare.returncode, bare.stdout)
-    return audited
 
 
 @pytest.mark.parametrize(
@@ -38,7 +29,7 @@ def both(command, **options):
     ids=["write", "null call", "abort under a handler that returns", "trap", "abort", "raise"],
 )
 def test_the_applications_own(program, statement, number):
-    audited = both([program(f"int main(void) {{ start();\n{statement} }}")])
+    audited = both(program(f"int main(void) {{ start();\n{statement} }}"))
     fault = only_fault(audited)
     assert (audited.status, fault["kind"], fault["responsible"]) == (-number, "crash", "application")
     assert (marked(fault["stack"]), number.name in fault["message"]) == ("crash", True)
@@ -60,7 +51,7 @@ def test_a_handler_that_recovers_sees_no_trace_of_ours(program):
         printf("%p\\n", signal(SIGABRT, SIG_IGN));
         raise(SIGABRT);
     }}"""
-    audited = both([program(source)])
+    audited = both(program(source))
     assert (audited.status, audited.report["faults"]) == (0, [])
 
 
@@ -73,7 +64,7 @@ def test_a_handler_that_passes_the_signal_on(program, ending):
         signal(SIGSEGV, report);
         {CRASH}
     }}"""
-    audited = both([program(source)])
+    audited = both(program(source))
     assert (audited.stdout, marked(only_fault(audited)["stack"])) == ("handled\n", "crash")
 
 
@@ -89,7 +80,7 @@ def test_a_handler_that_passes_the_signal_on(program, ending):
 def test_a_stack_that_cannot_be_taken(program, statement):
     """With no stack for a handler, the kernel turns any signal into SIGSEGV."""
     command = [program(f"int main(void) {{ start(); {statement} }}")]
-    audited = Audited(*command) if "ud2" in statement else both(command)
+    audited = Audited(*command) if "ud2" in statement else both(*command)
     assert (audited.status < 0, only_fault(audited)["kind"]) == (True, "crash")
 
 
@@ -105,7 +96,7 @@ def test_a_crash_while_another_thread_holds_the_loaders_lock(program):
         usleep(100000);
         {CRASH}
     }}"""
-    assert "SIGSEGV" in only_fault(both([program(source)]))["message"]
+    assert "SIGSEGV" in only_fault(both(program(source)))["message"]
 
 
 def test_the_core_dump_shows_the_crash_itself(program, tmp_path):
@@ -132,7 +123,9 @@ def test_the_core_dump_shows_the_crash_itself(program, tmp_path):
 def test_pythons_faulthandler_still_prints(tmp_path):
     need_package("pyopencl")
     script = written(tmp_path, "import ctypes, arrays\nctypes.string_at(8)")
-    audited = both([sys.executable, "-X", "faulthandler", script], env=environment("pyopencl"))
+    audited = both(
+        sys.executable, "-X", "faulthandler", script, env=environment("pyopencl"), same_stderr=False
+    )
     assert "Fatal Python error: Segmentation fault" in audited.done.stderr
     last = only_fault(audited)["stack"][-1]
     assert (last["file"], last["line"]) == (str(script), 2)
@@ -140,7 +133,7 @@ def test_pythons_faulthandler_still_prints(tmp_path):
 
 def test_a_program_that_uses_no_gpu_is_left_alone():
     caught = ["grep", "SigCgt", "/proc/self/status"]
-    assert both(caught).report["faults"] == []
+    assert both(*caught).report["faults"] == []
 
 
 @pytest.mark.parametrize("size", [3200, 3968, 6000])
@@ -158,7 +151,7 @@ def test_an_alternate_stack_that_is_too_small_for_us(program, size, ending):
         sigaction(SIGABRT, &(struct sigaction){{.sa_handler = ignore, .sa_flags = SA_ONSTACK}}, NULL);
         {ending};
     }}"""
-    assert both([program(source)]).status < 0
+    assert both(program(source)).status < 0
 
 
 def test_a_handled_raise_after_an_abort_that_was_survived(program):
@@ -177,5 +170,5 @@ def test_a_handled_raise_after_an_abort_that_was_survived(program):
         signal(SIGILL, SIG_DFL);
         printf("%d\\n", __sysv_signal(SIGILL, SIG_DFL) == SIG_DFL);
     }"""
-    audited = both([program(source)])
+    audited = both(program(source))
     assert (audited.status, audited.stdout, audited.report["faults"]) == (0, "1\n", [])

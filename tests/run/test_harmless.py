@@ -10,17 +10,9 @@ import time
 import psutil
 import pytest
 
-from support.programs import Audited, build, need_library
+from support.programs import Audited, both, build, need_library
 from support.running import Running, wait_for
 from support.tools import LEAKLEDGER, leakledger, need
-
-
-def both(*command, **keywords):
-    bare = subprocess.run(command, capture_output=True, text=True, timeout=120, **keywords)
-    audited = Audited(*command, **keywords)
-    assert (audited.status, audited.stdout) == (bare.returncode, bare.stdout)
-    assert audited.done.stderr.startswith(bare.stderr + "LeakLedger")
-    return audited
 
 
 @pytest.mark.parametrize("script", ["exit 0", "exit 42", "kill -TERM $$", "kill -KILL $$", "kill -SEGV $$"])

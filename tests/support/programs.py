@@ -75,6 +75,15 @@ class Audited:
         return sum(finding["blocks"] for finding in self.findings(*kinds, space=space))
 
 
+def both(*command, options=(), same_stderr=True, **keywords):
+    """Runs it bare and audited, and holds that only our report tells the two apart."""
+    bare = subprocess.run(command, capture_output=True, text=True, timeout=120, **keywords)
+    audited = Audited(*command, options=options, **keywords)
+    assert (audited.status, audited.stdout) == (bare.returncode, bare.stdout), audited.done.stderr
+    assert not same_stderr or audited.done.stderr.startswith(bare.stderr + "LeakLedger"), audited.done.stderr
+    return audited
+
+
 def findings(report, *kinds, space=None):
     return [
         f for f in report["findings"] if f["kind"] in (kinds or [f["kind"]]) and space in (None, f["space"])
