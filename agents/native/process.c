@@ -2,6 +2,7 @@
 #include "base.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "driver/sanitizers.h"
 #include "fault/frees.h"
 #include "hook/origin.h"
 #include "ledger/blocks.h"
@@ -79,6 +80,7 @@ __attribute__((constructor)) static void at_load(void) {
     int saved = errno;
     exit_prepare();
     if (run_folder()) {
+        sanitizers_prepare();
         copier_watch_main_thread();
         drivers_refresh();
     }

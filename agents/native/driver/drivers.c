@@ -5,6 +5,7 @@
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 #include "driver/imports.h"
+#include "driver/sanitizers.h"
 #include "driver/tags.h"
 #include "fault/watch.h"
 #include "hook/lookup.h"
@@ -77,7 +78,7 @@ static void redirect(const struct object *object, const struct import *import, v
 }
 
 static bool tag_allocations(const struct object *object, void *library) {
-    if (!tags_start()) return false;
+    if (under_sanitizer() || !tags_start()) return false;
     bool second_allocator = false;
     if (!(LOAD(facts.flags) & FACT_GLIBC_HEAP))
         imports_each(object, find_second_allocator, &second_allocator);
