@@ -3,13 +3,15 @@ import os
 import pytest
 from hypothesis import settings
 
+pytest.register_assert_rewrite("support.hostile", "support.programs")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 # Hundreds of interpreters start, and none should compile the same modules again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-AUDITING = {"faults", "gpu", "hip", "native", "openmp", "python", "run"}
+AUDITING = {"abuse", "faults", "gpu", "hip", "native", "openmp", "python", "run"}
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,78 @@
+/* Overwrites its own ledger, as a stray pointer would. Only device memory leads to one kept block. */
+#include "abuse.h"
+
+#include "ledger/layout.h"
+
+enum { MOST_PARTS = 16 };
+
+struct header *header;
+struct part {
+    char *start;
+    size_t used;
+} parts[MOST_PARTS];
+int part_count;
+
+STEP void hide_on_device(void) {
+    keep();
+    WRITE(kept[0], &kept[--kept_count], sizeof *kept);
+    kept[kept_count] = NULL;
+}
+
+STEP void find_ledger(void) {
+    char line[PATH_MAX];
+    size_t from, to, offset;
+    for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);) {
+        if (!strstr(line, ".ledger") || sscanf(line, "%zx-%zx %*s %zx", &from, &to, &offset) != 3) continue;
+        if (!offset) header = (struct header *)from;
+        for (size_t step; from < to && part_count < MOST_PARTS; from += step, offset += step) {
+            size_t used = step = offset ? EXTENT_BYTES : HEADER_BYTES;
+            while (used && !((char *)from)[used - 1]) used--;
+            if (used) parts[part_count++] = (struct part){(char *)from, used};
+        }
+    }
+}
+
+STEP void before(void) { plant(), hide_on_device(), find_ledger(); }
+
+/* Most of a ledger is unused, so half the hits are on words that are not. */
+STEP void scribble(void) {
+    for (int hits = 1 << rand() % 5; part_count && hits--;) {
+        struct part part = parts[rand() % part_count];
+        uint64_t *place;
+        for (int tries = rand() % 2 * 10000; place = (uint64_t *)part.start + rand() % (part.used / 8 + 1), !*place && tries--;) {}
+        uint64_t values[] = {0, -1, rand() % 64, (uint64_t)rand() << 33 ^ rand(), *place ^ 1ul << rand() % 64, *place + 16};
+        *place = values[rand() % 6];
+    }
+}
+
+/* Each seed has a process of its own. */
+SCENE(at_random) {
+    start(), find_ledger();
+    /* AddressSanitizer does not survive a fork while a thread is starting. */
+    while (header && !__atomic_load_n(&header->mailbox.thread, __ATOMIC_RELAXED)) sched_yield();
+    part_count = 0;
+    for (int seed = atoi(arguments[0]); seed < atoi(arguments[1]); seed++) {
+        pid_t child = fork();
+        if (child) await(child);
+        else srand(seed), before(), scribble(), churn(20), _exit(0);
+    }
+}
+
+STEP struct block *record_of(block it) {
+    for (int i = 0; i < part_count; i++)
+        for (struct block *each = (void *)parts[i].start; (char *)each < parts[i].start + parts[i].used; each++)
+            if (each->address == (uintptr_t)it && each->size == 4000) return each;
+    abort();
+}
+
+/* Each of these, if believed, makes a kept block look lost. */
+SCENE(aimed) {
+    start(), before();
+    if (!header) return;
+    const char *field = arguments[0];
+    if (!strcmp(field, "address")) record_of(kept[0])->address += 1 << 30;
+    if (!strcmp(field, "born")) record_of(kept[0])->born = 0;
+    if (!strcmp(field, "flags")) record_of(kept[0])->flags = 0;
+    if (!strcmp(field, "window")) header->mailbox.window = (uintptr_t)kept;
+    if (!strcmp(field, "drivers")) header->facts.drivers[9] = (struct driver){(uintptr_t)kept, (uintptr_t)(kept + 8)};
+}
