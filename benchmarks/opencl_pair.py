@@ -1,40 +1,41 @@
-"""Times an OpenCL create and release, bare and audited with its stack, in interleaved runs.
+"""What an audit costs an OpenCL create and release, beside valgrind and heaptrack where those are installed.
 
 Usage: python benchmarks/opencl_pair.py
 """
 
-import statistics
+import os
+import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-ROUNDS = 11
-PAIRS = 500_000
-DEPTHS = (10, 30)
-AUDIT = [sys.executable.rpartition("/")[0] + "/leakledger", "run", "--no-upload", "--"]
+from turns import AUDIT, BARE, PROGRAMS, Variant, show, started, take_turns
+
+ROUNDS, PAIRS = 30, 200_000
+# Threads, and the frames of each.
+SHAPES = ((1, 10), (1, 30), (8, 10))
 
 
-def nanoseconds(*command: object) -> float:
-    return float(subprocess.run([*map(str, command)], capture_output=True, check=True).stdout)
+def variants(program: Path) -> dict[str, Variant]:
+    peers = {
+        "heaptrack": Variant(["heaptrack", "--output", program.with_name("heap"), program], 1, 20),
+        "valgrind": Variant(["valgrind", "--leak-check=full", program], 1, 100),
+    }
+    return {BARE: Variant([program]), "audited": Variant([*AUDIT, program])} | {
+        name: peer for name, peer in peers.items() if shutil.which(name)
+    }
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "opencl_pair")
-        source = Path(__file__).parent / "programs" / "opencl_pair.c"
-        subprocess.run(["cc", "-O2", "-g", source, "-o", program, "-lOpenCL"], check=True)
-        for depth in DEPTHS:
-            rounds = [
-                (nanoseconds(program, depth, PAIRS), nanoseconds(*AUDIT, program, depth, PAIRS))
-                for _ in range(ROUNDS)
-            ]
-            bare, audited = map(statistics.median, zip(*rounds, strict=True))
-            ratios = sorted(with_us / without for without, with_us in rounds)
-            print(
-                f"{depth} frames: bare {bare:.0f} ns, audited {audited:.0f} ns, "
-                f"{statistics.median(ratios):.2f} times ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-            )
+        headers = os.environ.get("OPENCL_HEADERS", "/usr/include")
+        build = ["cc", "-O2", "-g", "-pthread", "-I", headers, PROGRAMS / "opencl_pair.c", "-o", program]
+        subprocess.run([*build, "-l:libOpenCL.so.1"], check=True)
+        with started(variants(program)) as players:
+            for threads, depth in SHAPES:
+                turns = take_turns(players, f"{threads},{depth}", PAIRS, ROUNDS)
+                show(f"Threads: {threads}, frames: {depth}", turns, "ns")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs a script, and then its `steps(count)` for each count on stdin. Prints what a step took, as JSON."""
+"""Runs a script, and then plays turns with its `steps(count)`. See ../turns.py."""
 
 import ctypes
 import json
@@ -22,9 +22,11 @@ def clocks():
     return time.perf_counter(), process.ticks_now(), *counters
 
 
-for count in map(int, sys.stdin):
+for line in sys.stdin:
+    count = int(line.split()[1])
     before = clocks()
     steps(count)
     seconds, ticks, in_hooks, calls = (late - early for early, late in zip(before, clocks(), strict=True))
     hooks = seconds * in_hooks / ticks if timed else 0
-    print(json.dumps({"step": seconds / count, "hooks": hooks / count, "calls": calls / count}), flush=True)
+    turn = {"seconds": seconds / count, "hooks": hooks / count, "calls": calls / count}
+    print(json.dumps(turn), flush=True)
