@@ -7,9 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from turns import AUDIT, BARE, PROGRAMS, Variant, sanitized, show, started, take_turns
+from turns import AUDIT, BARE, PINNED, PROGRAMS, Variant, sanitized, show, started, take_turns
 
-ROUNDS, CALLS = 60, 4000
+ROUNDS, CALLS = 300, 1000
 
 
 def main() -> None:
@@ -18,9 +18,9 @@ def main() -> None:
         build = ["nvcc", "-O2", "-arch=native", PROGRAMS / "cuda_calls.cu", "-o", program]
         subprocess.run(build, check=True)
         variants = {
-            BARE: Variant([program]),
-            "bare again": Variant([program]),
-            "audited": Variant([*AUDIT, program]),
+            BARE: Variant([*PINNED, program]),
+            "bare again": Variant([*PINNED, program]),
+            "audited": Variant([*AUDIT, *PINNED, program]),
             "compute-sanitizer": sanitized([program], 20),
         }
         with started(variants) as players:

@@ -5,13 +5,13 @@ Needs an NVIDIA GPU. Usage: python benchmarks/cupy_loop.py
 
 import sys
 
-from turns import AUDIT, BARE, PROGRAMS, Variant, show, started, take_turns
+from turns import AUDIT, BARE, PINNED, PROGRAMS, Variant, show, started, take_turns
 
-ROUNDS, STEPS = 60, 500
+ROUNDS, STEPS = 300, 100
 
 
 def main() -> None:
-    job = [sys.executable, PROGRAMS / "take_turns.py", PROGRAMS / "small_arrays.py"]
+    job = [*PINNED, sys.executable, PROGRAMS / "take_turns.py", PROGRAMS / "small_arrays.py"]
     variants = {
         BARE: Variant([*job, "plain"]),
         "audited": Variant([*AUDIT, *job, "plain"]),

@@ -9,14 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from turns import AUDIT, BARE, PROGRAMS, Variant, sanitized, show, started, take_turns, typical
+from turns import AUDIT, BARE, PINNED, PROGRAMS, Variant, sanitized, show, started, take_turns, typical
 
-ROUNDS, STEPS = 30, 8
+ROUNDS, STEPS = 60, 4
 
 
 def variants(script: object, timer: Path) -> dict[str, Variant]:
     def job(mode: str = "plain") -> list[object]:
-        return [sys.executable, PROGRAMS / "take_turns.py", script, mode, 1]
+        return [*PINNED, sys.executable, PROGRAMS / "take_turns.py", script, mode, 1]
 
     timed = ["sh", "-c", 'LD_PRELOAD="$0${LD_PRELOAD:+:$LD_PRELOAD}" exec "$@"', timer]
     return {
@@ -24,7 +24,7 @@ def variants(script: object, timer: Path) -> dict[str, Variant]:
         "audited": Variant([*AUDIT, *job()]),
         "PyTorch history, Python stacks": Variant(job("history"), 1),
         "PyTorch history, defaults": Variant(job("history-all"), 1),
-        "compute-sanitizer": sanitized(job(), STEPS),
+        "compute-sanitizer": sanitized(job()[len(PINNED) :], STEPS),
         "bare, timed": Variant([*timed, *job()], 1),
         "audited, timed": Variant([*AUDIT, *timed, *job()], 2),
     }

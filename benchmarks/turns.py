@@ -5,6 +5,7 @@ JSON object whose `seconds` is the time for one.
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from statistics import median, quantiles
 
 PROGRAMS = Path(__file__).parent / "programs"
 AUDIT = [Path(sys.executable).with_name("leakledger"), "run", "--no-upload", "--"]
+# Cores differ in speed from minute to minute, so programs that need no more than two share the same two.
+PINNED = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))]
 BARE = "bare"
 WARM_UP = 2
 
@@ -93,4 +96,5 @@ def show(title: str, turns: dict[str, list[Turn]], unit: str) -> None:
 
 
 def sanitized(command: Sequence[object], slowness: int) -> Variant:
-    return Variant(["compute-sanitizer", "--leak-check=full", "--log-file=/dev/null", *command], 1, slowness)
+    sanitizer = ["compute-sanitizer", "--leak-check=full", "--log-file=/dev/null"]
+    return Variant([*PINNED, *sanitizer, *command], 1, slowness)
