@@ -1,7 +1,7 @@
 /* The monotonic clock, carried forward by the cycle counter between readings that are close together. */
 #include "ledger/ledger.h"
 
-enum { REACH_TICKS = 1 << 17, SCALE_SHIFT = 32 };
+enum { REACH_TICKS = 1 << 19, SCALE_SHIFT = 32 };
 #define CALIBRATION (10 * MILLISECOND)
 
 static struct reading {

@@ -163,6 +163,7 @@ SITE = struct(
     lifetimes=("u8", LIFETIME_BUCKETS),
     history=HISTORY,
     bytes_at_shortage="u8",
+    spare=("u8", 5),
     call=f"S{NAME_BYTES}",
     pool=f"S{POOL_BYTES}",
     frames=("u8", MAX_DEPTH),

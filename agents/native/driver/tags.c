@@ -9,12 +9,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GRANULE = 1 << GRANULE_SHIFT, LARGEST_WIPED = 64 * 1024, RINGS = 64, RING_SLOTS = 16 };
+enum { GRANULE = 1 << GRANULE_SHIFT, LARGEST_WIPED = 64 * 1024, RINGS = 64, RING_SLOTS = 16, PATCH = 128 };
 #define LEAF_BYTES ((word)1 << LEAF_SHIFT)
 #define LEAVES ((word)1 << (ADDRESS_BITS - LEAF_SHIFT))
 
-static struct tag_leaf **directory;
+/* Every free looks for a tag, and nearly all find none. They look first into a table that is small enough to
+ * stay in the cache: a bit for each PATCH bytes, set for good once a driver's block has begun there. */
+struct leaf {
+    struct tag_leaf tags;
+    uint64_t patches[LEAF_BYTES / PATCH / 64];
+};
+
+static struct leaf **directory;
 static int lending;
+static bool glibc_heap;
 
 /* jemalloc's thread caches keep the address of each block that has passed through them, and a handle is often
  * such an address. Where its own interface is present, drivers' blocks go round the caches. */
@@ -22,13 +30,13 @@ enum { MALLOCX_ZERO = 0x40, MALLOCX_TCACHE_NONE = 0x100 };
 static void *(*mallocx)(size_t, int);
 static void (*dallocx)(void *, int);
 
-static inline struct tag_leaf *leaf_of(word address) {
-    struct tag_leaf **leaves = LOAD(directory);
+static inline struct leaf *leaf_of(word address) {
+    struct leaf **leaves = LOAD(directory);
     return leaves && address >> ADDRESS_BITS == 0 ? LOAD(leaves[address >> LEAF_SHIFT]) : NULL;
 }
 
-static __attribute__((noinline)) struct tag_leaf *new_leaf(word address) {
-    struct tag_leaf *leaf = NULL, *other = NULL;
+static __attribute__((noinline)) struct leaf *new_leaf(word address) {
+    struct leaf *leaf = NULL, *other = NULL;
     if (address >> ADDRESS_BITS || !(leaf = map_pages(sizeof *leaf))) return leaf;
     /* One touched byte must not cost a huge page. */
     madvise(leaf, sizeof *leaf, MADV_NOHUGEPAGE);
@@ -39,43 +47,65 @@ static __attribute__((noinline)) struct tag_leaf *new_leaf(word address) {
     return other;
 }
 
-static inline struct tag_leaf *make_leaf(word address) {
-    struct tag_leaf *leaf = leaf_of(address);
+static inline struct leaf *make_leaf(word address) {
+    struct leaf *leaf = leaf_of(address);
     return leaf ? leaf : new_leaf(address);
 }
 
-static inline uint8_t *granule(struct tag_leaf *leaf, word address) {
-    return &leaf->granules[address % LEAF_BYTES >> GRANULE_SHIFT];
+static inline uint8_t *granule(struct leaf *leaf, word address) {
+    return &leaf->tags.granules[address % LEAF_BYTES >> GRANULE_SHIFT];
+}
+
+static inline uint64_t *patches(struct leaf *leaf, word address) {
+    return &leaf->patches[address % LEAF_BYTES / PATCH / 64];
+}
+
+static inline bool has_had_tag(struct leaf *leaf, word address) {
+    return LOAD(*patches(leaf, address)) >> (address / PATCH % 64) & 1;
 }
 
 /* The tag of a driver's heap block, or NULL. It does not read the block, so a bad pointer reaches the
  * allocator. */
 static inline uint8_t *tag_of(const void *block) {
-    struct tag_leaf *leaf = leaf_of((word)block);
-    if (!leaf || (word)block % GRANULE) return NULL;
+    struct leaf *leaf = leaf_of((word)block);
+    if (!leaf || !has_had_tag(leaf, (word)block) || (word)block % GRANULE) return NULL;
     uint8_t *tag = granule(leaf, (word)block);
     return *tag & TAG_START ? tag : NULL;
 }
 
+/* glibc's header is before the block: the chunk's size, and a bit for a chunk that is a mapping of its own.
+ */
+static inline size_t size_of(void *block) {
+    if (!LOAD(glibc_heap)) return malloc_usable_size(block);
+    size_t header = ((const size_t *)block)[-1];
+    return (header & ~(size_t)7) - (header & 2 ? 2 : 1) * sizeof header;
+}
+
 /* The end goes first and is cleared last, so a scan never finds a start without its end. */
 static void *tag(void *block) {
-    if (!block || (word)block % GRANULE) return block;
-    size_t size = malloc_usable_size(block);
-    word last = (word)block + size - 1;
-    struct tag_leaf *first_leaf = make_leaf((word)block), *last_leaf = make_leaf(last);
+    word first = (word)block;
+    if (!first || first % GRANULE) return block;
+    size_t size = size_of(block);
+    word last = first + size - 1;
+    struct leaf *first_leaf = make_leaf(first);
+    struct leaf *last_leaf = (first ^ last) < LEAF_BYTES ? first_leaf : make_leaf(last);
     if (size < GRANULE || size % (GRANULE / 2) || !first_leaf || !last_leaf) return block;
-    *granule(last_leaf, last) = TAG_END | (size % GRANULE ? TAG_HALF : 0);
-    uint8_t *start = granule(first_leaf, (word)block);
-    STORE(*start,
-          *start | TAG_START | (LOAD(lending) ? TAG_LENT : 0) | (size > LARGEST_WIPED ? TAG_LARGE : 0));
+    if (!has_had_tag(first_leaf, first))
+        __atomic_fetch_or(patches(first_leaf, first), UINT64_C(1) << (first / PATCH % 64), __ATOMIC_RELEASE);
+    uint8_t end = TAG_END | (size % GRANULE ? TAG_HALF : 0);
+    *granule(last_leaf, last) = end;
+    STORE(*granule(first_leaf, first),
+          (uint8_t)((size == GRANULE ? end : 0) | TAG_START | (LOAD(lending) ? TAG_LENT : 0) |
+                    (size > LARGEST_WIPED ? TAG_LARGE : 0)));
     return block;
 }
 
 static inline void untag(void *block, uint8_t *start, size_t size) {
     word last = (word)block + size - 1;
-    struct tag_leaf *last_leaf = leaf_of(last);
+    struct leaf *last_leaf;
     STORE(*start, 0);
-    if (last_leaf) STORE(*granule(last_leaf, last), 0);
+    if (((word)block ^ last) < LEAF_BYTES) STORE(start[(size - 1) / GRANULE], 0);
+    else if ((last_leaf = leaf_of(last))) STORE(*granule(last_leaf, last), 0);
 }
 
 bool tags_in_use(word address) {
@@ -112,16 +142,16 @@ static __attribute__((noinline)) void retire(void *block, uint8_t *start) {
     static THREAD_LOCAL unsigned turn;
     if (*start & TAG_RETIRED) {
         /* A double free: let the allocator see both. */
-        untag(block, start, malloc_usable_size(block));
+        untag(block, start, size_of(block));
         LOAD(next_free)(block);
     } else if (*start & TAG_LARGE) {
-        untag(block, start, malloc_usable_size(block));
+        untag(block, start, size_of(block));
     } else {
         *start |= TAG_RETIRED;
         void **slot = &rings[mix((word)&turn) >> 58][turn++ % RING_SLOTS];
         block = __atomic_exchange_n(slot, block, __ATOMIC_ACQ_REL);
         if (!(start = tag_of(block)) || !(*start & TAG_RETIRED)) return;
-        size_t size = malloc_usable_size(block);
+        size_t size = size_of(block);
         /* The pointer that it is freed through keeps the compiler from dropping this. */
         memset(block, 0, size);
         untag(block, start, size);
@@ -142,7 +172,7 @@ EXPORT void free(void *block) {
 
 EXPORT void *realloc(void *block, size_t size) {
     uint8_t *start = tag_of(block);
-    if (start) untag(block, start, malloc_usable_size(block));
+    if (start) untag(block, start, size_of(block));
     return LOAD(next_realloc)(block, size);
 }
 
@@ -178,7 +208,7 @@ static int driver_posix_memalign(void **block, size_t alignment, size_t size) {
 }
 
 static void *driver_realloc(void *block, size_t size) {
-    size_t old = size && tag_of(block) ? malloc_usable_size(block) : SIZE_MAX;
+    size_t old = size && tag_of(block) ? size_of(block) : SIZE_MAX;
     if (old > LARGEST_WIPED) return tag(realloc(block, padded(size)));
     if (size <= old) return block;
     void *moved = driver_malloc(size);
@@ -201,8 +231,8 @@ static void *driver_new(size_t size) {
 static void tag_pages(void *pages, size_t bytes, bool owned) {
     for (word at = (word)pages, end = at + bytes; at < end && at >> ADDRESS_BITS == 0;) {
         word leaf_end = (at | (LEAF_BYTES - 1)) + 1, stop = end < leaf_end ? end : leaf_end;
-        struct tag_leaf *leaf = owned ? make_leaf(at) : leaf_of(at);
-        if (leaf) memset(&leaf->pages[at % LEAF_BYTES / PAGE], owned, (stop - at + PAGE - 1) / PAGE);
+        struct leaf *leaf = owned ? make_leaf(at) : leaf_of(at);
+        if (leaf) memset(&leaf->tags.pages[at % LEAF_BYTES / PAGE], owned, (stop - at + PAGE - 1) / PAGE);
         at = stop;
     }
 }
@@ -270,12 +300,13 @@ bool tags_start(void) {
     if (!within(allocator.span, next_definition("malloc")) ||
         !within(allocator.span, next_definition("malloc_usable_size")))
         return false;
-    struct tag_leaf **leaves = map_pages(LEAVES * sizeof *leaves), **other = NULL;
+    if (within(allocator.span, next_definition("gnu_get_libc_version"))) STORE(glibc_heap, true);
+    struct leaf **leaves = map_pages(LEAVES * sizeof *leaves), **other = NULL;
     if (!leaves) return false;
     madvise(leaves, LEAVES * sizeof *leaves, MADV_NOHUGEPAGE);
     if (!__atomic_compare_exchange_n(&directory, &other, leaves, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         munmap(leaves, LEAVES * sizeof *leaves);
-    if (within(allocator.span, next_definition("gnu_get_libc_version"))) facts_set(FACT_GLIBC_HEAP);
+    if (LOAD(glibc_heap)) facts_set(FACT_GLIBC_HEAP);
     if (within(allocator.span, lookup_in(RTLD_DEFAULT, "mallocx"))) {
         STORE(mallocx, (__typeof__(mallocx))next_definition("mallocx"));
         STORE(dallocx, (__typeof__(dallocx))next_definition("dallocx"));

@@ -44,6 +44,12 @@ struct call {
 
 /* Defines an exported function that runs `binding`, which must have hidden linkage. */
 #define EXPORT_BINDING(name, binding) EXPORT_STUB(name, binding, hook_entry)
+/* The same for a hook that is in no table. It defines `name`_binding, whose real function may be 0 for now.
+ */
+#define EXPORT_HOOK(name, real, words, handler)                                                              \
+    static const struct hook name##_hook = {#name, words, .handle = handler};                                \
+    struct binding name##_binding = {&name##_hook, (word)(real)};                                            \
+    EXPORT_BINDING(name, name##_binding)
 
 /* A function pointer that runs `hook` in front of `real`. */
 word hook_bind(const struct hook *hook, word real);

@@ -75,11 +75,21 @@ static void note_retain(struct block *block, uint32_t site) {
     if (block->references == 2) block->retains[0] = block->retains[1];
 }
 
+/* Between two hooks a program drives the ledger out of the cache, and another thread may have used it last.
+ */
+__attribute__((no_sanitize_thread)) void blocks_expect(enum block_type type, word address) {
+    index_expect(&state.index, hash_of(type, address));
+    uint32_t each = EXTENT_BYTES / sizeof(struct block), number = state.first_free;
+    word extent = (word)tables.extents[TABLE_BLOCKS][number / each % MAX_EXTENTS];
+    __builtin_prefetch((const void *)(extent + number % each * sizeof(struct block)), 1);
+}
+
 uint64_t blocks_latest(void) { return LOAD(state.last_born); }
 
 bool blocks_add(struct block *block) {
     struct header *header = ledger_lock();
     if (!header) return false;
+    site_expect(block->site);
     uint64_t time = ledger_time();
     struct index_slot *same = find_slot(block->type, block->address);
     if (same && block->flags & BLOCK_SHARED) {
@@ -127,9 +137,10 @@ bool blocks_flag(enum block_type type, word address, enum block_flag flag) {
 }
 
 /* Freeing memory that the copier is reading would be a device fault of our making. */
-static struct index_slot *find_unpinned(enum block_type type, word address, uint64_t time) {
+static __attribute__((noinline, cold)) struct index_slot *find_unpinned(enum block_type type, word address) {
+    uint64_t deadline = now() + PIN_PATIENCE;
     struct index_slot *slot;
-    while ((slot = find_slot(type, address)) && slot->number == state.pinned && now() < time + PIN_PATIENCE) {
+    while ((slot = find_slot(type, address)) && slot->number == state.pinned && now() < deadline) {
         ledger_unlock();
         pause_for(MILLISECOND / 10);
         ledger_lock();
@@ -139,12 +150,14 @@ static struct index_slot *find_unpinned(enum block_type type, word address, uint
 
 void blocks_release_into(enum block_type type, word address, struct released *released) {
     released->block.born = released->block.size = 0;
+    index_expect(&state.index, hash_of(type, address));
     struct header *header = ledger_lock();
     if (!header) return;
-    released->time = ledger_time();
-    struct index_slot *slot = find_unpinned(type, address, released->time);
+    struct index_slot *slot = state.pinned ? find_unpinned(type, address) : find_slot(type, address);
     if (slot) {
         struct block *block = block_at(slot->number);
+        site_expect(block->site);
+        released->time = ledger_time();
         released->block = *block;
         if (block->references > 1) block->references--;
         else erase(header, slot, released->time);

@@ -12,6 +12,8 @@ struct released {
 /* Records a block, which has a site unless it is hidden. With no context of its own it takes its parent's.
  * Returns what `site_allocated` does. */
 bool blocks_add(struct block *block);
+/* Call well before `blocks_add`, to have its memory fetched meanwhile. Takes no lock. */
+void blocks_expect(enum block_type type, word address);
 /* Adds a reference, taken at `site` if that is not 0. False if the block is unknown. */
 bool blocks_retain(enum block_type type, word address, uint32_t site);
 /* When the youngest block so far was born. Takes no lock. */

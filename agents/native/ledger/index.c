@@ -2,9 +2,8 @@
 
 enum { FIRST_SLOTS = 1024 };
 
-bool index_make_room(struct index *index) {
+bool index_grow(struct index *index) {
     size_t size = index->slots ? (size_t)index->mask + 1 : 0;
-    if (index->used < size / 2) return true;
     size_t larger = size ? size * 2 : FIRST_SLOTS;
     struct index grown = {map_pages(larger * sizeof *grown.slots), (uint32_t)(larger - 1), 0};
     if (!grown.slots) return false;
@@ -13,13 +12,6 @@ bool index_make_room(struct index *index) {
     if (size) munmap(index->slots, size * sizeof *index->slots);
     *index = grown;
     return true;
-}
-
-void index_add(struct index *index, uint32_t hash, uint32_t number) {
-    uint32_t i = hash & index->mask;
-    while (index->slots[i].number) i = (i + 1) & index->mask;
-    index->slots[i] = (struct index_slot){hash, number};
-    index->used++;
 }
 
 /* Later slots of the same run move back, so the index needs no tombstones and does not age. */

@@ -24,7 +24,23 @@ static inline struct index_slot *index_find(const struct index *index, uint32_t 
     return NULL;
 }
 
+/* Starts fetching the slot where a search begins. Needs no lock, since a wrong address does no harm. */
+static inline __attribute__((no_sanitize_thread)) void index_expect(const struct index *index,
+                                                                    uint32_t hash) {
+    __builtin_prefetch((const void *)((word)index->slots + (hash & index->mask) * sizeof *index->slots), 1);
+}
+
+bool index_grow(struct index *index);
 /* Call before `index_add`. False when out of memory. */
-bool index_make_room(struct index *index);
-void index_add(struct index *index, uint32_t hash, uint32_t number);
+static inline bool index_make_room(struct index *index) {
+    return index->used < (index->mask + 1) / 2 || index_grow(index);
+}
+
+static inline void index_add(struct index *index, uint32_t hash, uint32_t number) {
+    uint32_t i = hash & index->mask;
+    while (index->slots[i].number) i = (i + 1) & index->mask;
+    index->slots[i] = (struct index_slot){hash, number};
+    index->used++;
+}
+
 void index_remove(struct index *index, struct index_slot *slot);

@@ -127,6 +127,7 @@ struct site {
     uint64_t lifetimes[LIFETIME_BUCKETS];
     struct history history;
     uint64_t bytes_at_shortage; /* at the process's latest */
+    uint64_t spare[5];
     char call[NAME_BYTES];
     char pool[POOL_BYTES];
     uint64_t frames[MAX_DEPTH];
@@ -340,3 +341,4 @@ struct request {
 
 _Static_assert(sizeof(struct header) <= HEADER_BYTES, "the header outgrew its space");
 _Static_assert(sizeof(struct block) == 64, "a block is one cache line");
+_Static_assert(sizeof(struct site) % 64 == 0, "a site's counters are one cache line");

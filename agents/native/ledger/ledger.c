@@ -82,7 +82,6 @@ static void describe_process(struct header *header) {
 /* The lock on the file lasts as long as the mapping does, which tells `run` when this process image is gone.
  * If the header cannot be made, the empty file tells `run` that it missed a process. */
 static void create(void) {
-    state.tried = true;
     if (!run_folder()) return;
     snprintf(state.name, sizeof state.name, "%d-%llx", getpid(), (unsigned long long)now());
     int file = open_file(true);
@@ -115,18 +114,24 @@ static bool grow(enum table table) {
     return true;
 }
 
-struct header *ledger_lock(void) {
-    if (holding) return NULL;
-    holding = true;
-    lock_take(&lock);
-    if (__builtin_expect(!state.tried, 0)) {
+static __attribute__((noinline, cold)) struct header *first_lock(void) {
+    if (!state.tried) {
+        state.tried = true;
         int cancellation;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
         create();
         pthread_setcancelstate(cancellation, NULL);
     }
-    if (!state.header) ledger_unlock();
-    return state.header;
+    struct header *header = state.header;
+    if (!header) ledger_unlock();
+    return header;
+}
+
+struct header *ledger_lock(void) {
+    if (holding) return NULL;
+    holding = true;
+    lock_take(&lock);
+    return state.header ? state.header : first_lock();
 }
 
 void ledger_unlock(void) {

@@ -1,35 +1,33 @@
-/* A lock for sections of a few dozen nanoseconds. It spins for a while before it sleeps. */
+/* A lock for sections of a few dozen nanoseconds. Nobody is woken: a waiter spins and then naps, which makes
+ * giving it up one plain store, and lets its holder go on with the ledger in its own cache. */
 #pragma once
 
 #include "base.h"
 
-#include <linux/futex.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-enum { LOCK_FREE, LOCK_TAKEN, LOCK_AWAITED, LOCK_SPINS = 100 };
+enum { LOCK_LONGEST_SPIN = 64 };
+#define LOCK_FIRST_NAP (MILLISECOND / 100)
 
 struct lock {
-    uint32_t state;
+    bool taken;
 };
 
 static inline bool lock_try(struct lock *lock) {
-    uint32_t expected = LOCK_FREE;
-    return __atomic_compare_exchange_n(&lock->state, &expected, LOCK_TAKEN, false, __ATOMIC_ACQUIRE,
-                                       __ATOMIC_RELAXED);
+    return !__atomic_exchange_n(&lock->taken, true, __ATOMIC_ACQUIRE);
+}
+
+static __attribute__((noinline, cold, unused)) void lock_await(struct lock *lock) {
+    uint64_t nap = LOCK_FIRST_NAP;
+    for (;; nap += nap < MILLISECOND / 4 ? nap : 0) {
+        for (int spin = 4; spin <= LOCK_LONGEST_SPIN; spin *= 2) {
+            for (int i = 0; i < spin; i++) __builtin_ia32_pause();
+            if (!LOAD(lock->taken) && lock_try(lock)) return;
+        }
+        pause_for(nap);
+    }
 }
 
 static inline void lock_take(struct lock *lock) {
-    if (lock_try(lock)) return;
-    for (int i = 0; i < LOCK_SPINS; i++) {
-        __builtin_ia32_pause();
-        if (LOAD(lock->state) == LOCK_FREE && lock_try(lock)) return;
-    }
-    while (__atomic_exchange_n(&lock->state, LOCK_AWAITED, __ATOMIC_ACQUIRE) != LOCK_FREE)
-        syscall(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, LOCK_AWAITED, NULL, NULL, 0);
+    if (!lock_try(lock)) lock_await(lock);
 }
 
-static inline void lock_give(struct lock *lock) {
-    if (__atomic_exchange_n(&lock->state, LOCK_FREE, __ATOMIC_RELEASE) == LOCK_AWAITED)
-        syscall(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
-}
+static inline void lock_give(struct lock *lock) { STORE(lock->taken, false); }

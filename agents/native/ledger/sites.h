@@ -27,6 +27,14 @@ uint32_t module_intern(const char *path, const uint8_t *build_id, size_t build_i
 /* The rest need the lock held. */
 uint32_t site_intern(const struct origin *origin);
 uint32_t line_intern(const struct line *line);
+/* Starts fetching a site's counters, so that they arrive while the clock is read. */
+static inline void site_expect(uint32_t number) {
+    const struct site *site = ledger_record(TABLE_SITES, number);
+    if (!site) return;
+    __builtin_prefetch(site, 1);
+    __builtin_prefetch(site->lifetimes, 1);
+    __builtin_prefetch(&site->history, 1);
+}
 /* True if the site has long been freeing each block before it allocates the next. */
 bool site_allocated(struct header *header, const struct block *block);
 /* Takes an allocation back, as if it had never been this site's. */

@@ -5,6 +5,7 @@
 
 void pool_acquire(struct call *call, const char *pool, enum space space, word key, word address,
                   uint64_t size) {
+    blocks_expect(TYPE_POOL, key);
     segments_claim_fresh(pool, address);
     struct block block = {.address = key, .size = size, .flags = BLOCK_POOL_HOLDS, .type = TYPE_POOL};
     call_record(&block, site_of_block(call, pool, space));
@@ -45,13 +46,8 @@ static void handle_custom_free(struct call *call) { blocks_release(TYPE_CUSTOM_P
 
 static void nothing(void) {}
 
-#define CUSTOM_HOOK(function, words, handler)                                                                \
-    static const struct hook function##_hook = {#function, words, .handle = handler};                        \
-    struct binding function##_binding = {&function##_hook, (word)nothing};                                   \
-    EXPORT_BINDING(function, function##_binding)
-
-CUSTOM_HOOK(leakledger_v1_pool_alloc, 3, handle_custom_alloc);
-CUSTOM_HOOK(leakledger_v1_pool_free, 1, handle_custom_free);
+EXPORT_HOOK(leakledger_v1_pool_alloc, nothing, 3, handle_custom_alloc);
+EXPORT_HOOK(leakledger_v1_pool_free, nothing, 1, handle_custom_free);
 
 /* For a checkpoint that comes before the first allocation. */
 EXPORT void leakledger_v1_open(void);

@@ -33,13 +33,8 @@ static void handle_out_of_memory(struct call *call) {
     call_forward(call);
 }
 
-#define TORCH_HOOK(symbol, words, handler)                                                                   \
-    static const struct hook handler##_hook = {#symbol, words, .handle = handler};                           \
-    struct binding handler##_binding = {&handler##_hook, 0};                                                 \
-    EXPORT_BINDING(symbol, handler##_binding)
-
-TORCH_HOOK(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 5, handle_usage);
-TORCH_HOOK(_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE, 4, handle_out_of_memory);
+EXPORT_HOOK(_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE, 0, 5, handle_usage);
+EXPORT_HOOK(_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE, 0, 4, handle_out_of_memory);
 
 static word current_graph_task;
 
@@ -57,8 +52,8 @@ static void bind(struct binding *binding) {
 }
 
 bool torch_hook(word module) {
-    bind(&handle_usage_binding);
-    bind(&handle_out_of_memory_binding);
+    bind(&_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE_binding);
+    bind(&_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE_binding);
     static const struct hook backward = {"run_backward", 3, .handle = handle_backward};
     current_graph_task = lookup_loaded("libtorch_cpu.so", "_ZN5torch8autograd25get_current_graph_task_idEv");
     return current_graph_task && python_hook_builtin(python_type(module, "_ImperativeEngine"), &backward);

@@ -69,15 +69,10 @@ static void handle_exit(struct call *call) {
     handle_sudden_exit(call);
 }
 
-#define EXIT_HOOK(function, handler)                                                                         \
-    static const struct hook function##_hook = {#function, 1, .handle = handler};                            \
-    struct binding function##_binding = {&function##_hook, 0};                                               \
-    EXPORT_BINDING(function, function##_binding)
-
-EXIT_HOOK(exit, handle_exit);
-EXIT_HOOK(_exit, handle_sudden_exit);
-EXIT_HOOK(_Exit, handle_sudden_exit);
-EXIT_HOOK(quick_exit, handle_sudden_exit);
+EXPORT_HOOK(exit, 0, 1, handle_exit);
+EXPORT_HOOK(_exit, 0, 1, handle_sudden_exit);
+EXPORT_HOOK(_Exit, 0, 1, handle_sudden_exit);
+EXPORT_HOOK(quick_exit, 0, 1, handle_sudden_exit);
 
 /* Going through a hook gives the scan the frame and the registers of the caller. */
 static void nothing(void) {}

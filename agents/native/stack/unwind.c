@@ -14,7 +14,8 @@ enum {
     CACHE_SETS = 8192,
     CACHE_WAYS = 2,
     GENERATION_SHIFT = 48,
-    TRAILS = 512,
+    TRAIL_BITS = 11,
+    STRIDE = 4,
     TRAIL_WORDS = 2 * NATIVE_DEPTH
 };
 #define BEING_WRITTEN UINT64_MAX
@@ -28,15 +29,18 @@ struct entry {
 
 /* The words of a thread's stack that decided a walk. While they are the same, so is the stack. */
 struct trail {
-    uint64_t version; /* odd while it is being written */
+    uint32_t version; /* odd while it is being written */
+    uint32_t reach;   /* the greatest offset */
     uint64_t key;     /* where the walk began, under the cache's generation */
     uint64_t identity;
-    uint32_t count;
-    uint32_t offsets[TRAIL_WORDS];
-    word values[TRAIL_WORDS];
-};
+    uint32_t count; /* once it is written, a multiple of STRIDE */
+    struct stride {
+        uint32_t offsets[STRIDE];
+        word values[STRIDE];
+    } strides[TRAIL_WORDS / STRIDE];
+} __attribute__((aligned(64)));
 
-static struct trail trails[TRAILS];
+static struct trail trails[1 << TRAIL_BITS];
 static struct entry cache[CACHE_SETS][CACHE_WAYS];
 static uint16_t generation;
 static THREAD_LOCAL struct range own_stack;
@@ -47,7 +51,7 @@ void unwind_forget(void) {
     if (__atomic_add_fetch(&generation, 1, __ATOMIC_ACQ_REL) != 0) return;
     for (size_t set = 0; set < CACHE_SETS; set++)
         for (size_t way = 0; way < CACHE_WAYS; way++) STORE(cache[set][way].key, 0);
-    for (size_t i = 0; i < TRAILS; i++) STORE(trails[i].key, 0);
+    for (size_t i = 0; i < COUNT(trails); i++) STORE(trails[i].key, 0);
 }
 
 static __attribute__((noinline)) struct range find_stack(void) {
@@ -150,12 +154,16 @@ static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool fetc
 
 static inline void note(struct trail *trail, const word *frame, word address, word value) {
     if (!trail) return;
-    if (trail->count < TRAIL_WORDS && address - (word)frame <= UINT32_MAX) {
-        trail->offsets[trail->count] = (uint32_t)(address - (word)frame);
-        trail->values[trail->count++] = value;
+    word offset = address - (word)frame;
+    uint32_t count = trail->count;
+    if (count < TRAIL_WORDS && offset < UINT32_MAX) {
+        STORE(trail->strides[count / STRIDE].offsets[count % STRIDE], (uint32_t)offset);
+        STORE(trail->strides[count / STRIDE].values[count % STRIDE], value);
+        STORE(trail->count, count + 1);
     } else {
-        trail->count = TRAIL_WORDS + 1;
+        offset = UINT32_MAX;
     }
+    if (offset > trail->reach) STORE(trail->reach, (uint32_t)offset);
 }
 
 /* Fills `frames` and `trail`, where given. rbp is often plain data, so it is on the trail only where used. */
@@ -201,44 +209,53 @@ __attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word 
     origin->depth = walk(frame, origin->frames, NULL, &(uint64_t){0});
 }
 
-/* A trail that another thread is writing may hold anything, so each offset is bounded. */
-static inline __attribute__((no_sanitize_address, no_sanitize_thread)) bool
-still_holds(const volatile struct trail *trail, const word *frame, word room) {
-    uint32_t count = trail->count;
-    word differences = count > TRAIL_WORDS;
-    for (uint32_t i = 0; i < count && i < TRAIL_WORDS; i++) {
-        uint32_t offset = trail->offsets[i];
-        if (offset >= room) return false;
-        differences |= *(const word *)(((word)frame + offset) & -sizeof(word)) ^ trail->values[i];
+/* Another thread may be writing over the trail, so no offset is used before the version has been seen to
+ * hold. The last look at the version is the caller's. */
+static inline __attribute__((always_inline, no_sanitize_address, no_sanitize_thread)) bool
+still_holds(const volatile struct trail *trail, uint32_t version, const word *frame) {
+    const char *base = (const char *)frame;
+    const volatile struct stride *stride = trail->strides;
+    for (const volatile struct stride *end = stride + trail->count / STRIDE; stride < end; stride++) {
+        size_t a = stride->offsets[0], b = stride->offsets[1], c = stride->offsets[2], d = stride->offsets[3];
+        if (trail->version != version || *(const word *)(base + a) != stride->values[0] ||
+            *(const word *)(base + b) != stride->values[1] ||
+            *(const word *)(base + c) != stride->values[2] || *(const word *)(base + d) != stride->values[3])
+            return false;
     }
-    return !differences;
+    return true;
 }
 
 static __attribute__((noinline, no_sanitize_address, no_sanitize_thread)) uint64_t
-retrace(const word *frame, struct trail *trail) {
+retrace(const word *frame, struct trail *trail, uint64_t key) {
     uint64_t identity = 0;
-    if (trail) trail->count = 0;
+    uint32_t version = LOAD(trail->version);
+    if (!within(thread_stack(), (word)frame) || version % 2 ||
+        !__atomic_compare_exchange_n(&trail->version, &version, version + 1, false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_RELAXED)) {
+        walk(frame, NULL, NULL, &identity);
+        return identity;
+    }
+    STORE(trail->count, 0);
+    STORE(trail->reach, 0);
     walk(frame, NULL, trail, &identity);
+    while (trail->count % STRIDE) note(trail, frame, (word)&frame[1], frame[1]);
+    STORE(trail->key, trail->reach == UINT32_MAX ? 0 : key);
+    STORE(trail->identity, identity);
+    STORE(trail->version, version + 2);
     return identity;
 }
 
+/* Stacks that differ only further out begin at the same place, as when one function allocates twice through a
+ * wrapper. Programs loop, so the stack that came before tells them apart. */
 __attribute__((no_sanitize_address, no_sanitize_thread)) uint64_t unwind_identity(const word *frame) {
-    struct range stack = thread_stack();
-    uint64_t key = (word)frame | (uint64_t)LOAD(generation) << GENERATION_SHIFT, identity = 0;
-    struct trail *trail = &trails[((word)frame / 16 * 67 + frame[1]) % TRAILS];
-    uint64_t version = LOAD(trail->version);
-    bool usable = within(stack, (word)frame) && version % 2 == 0;
-    if (usable && LOAD(trail->key) == key && still_holds(trail, frame, stack.end - (word)frame)) {
-        identity = LOAD(trail->identity);
-        if (LOAD(trail->version) == version) return identity;
+    static THREAD_LOCAL uint64_t previous;
+    uint64_t key = (word)frame | (uint64_t)LOAD(generation) << GENERATION_SHIFT;
+    struct trail *trail = &trails[mix(((word)frame << 12) + frame[1] + previous) >> (64 - TRAIL_BITS)];
+    uint32_t version = LOAD(trail->version);
+    if (version % 2 == 0 && LOAD(trail->key) == key && within(own_stack, (word)frame) &&
+        LOAD(trail->reach) < own_stack.end - (word)frame && still_holds(trail, version, frame)) {
+        uint64_t identity = LOAD(trail->identity);
+        if (LOAD(trail->version) == version) return previous = identity;
     }
-    usable = usable && __atomic_compare_exchange_n(&trail->version, &version, version + 1, false,
-                                                   __ATOMIC_ACQ_REL, __ATOMIC_RELAXED);
-    identity = retrace(frame, usable ? trail : NULL);
-    if (usable) {
-        STORE(trail->key, key);
-        STORE(trail->identity, identity);
-        STORE(trail->version, version + 2);
-    }
-    return identity;
+    return previous = retrace(frame, trail, key);
 }
