@@ -176,7 +176,7 @@ static void hand_over(word context, word heir) {
     if (!ledger_lock()) return;
     struct block *block;
     for (uint32_t number = 1; (block = ledger_record(TABLE_BLOCKS, number)); number++)
-        if (block->born && block->context == context) block->context = heir;
+        if (block->born && block->context == context) BLOCK_CHANGE(block, block->context = heir);
     ledger_unlock();
 }
 

@@ -31,8 +31,8 @@ static void handle_associate(struct call *call) {
     word address = ARGUMENT(call, subject);
     if (!call_forward(call) || !ledger_lock()) return;
     struct block *block = blocks_find(TYPE_OPENMP_POINTER, address);
-    if (block && block->parent) block->flags |= BLOCK_UNPROVABLE;
-    if (block) block->parent = ARGUMENT(call, parent);
+    if (block && block->parent) BLOCK_CHANGE(block, block->flags |= BLOCK_UNPROVABLE);
+    if (block) BLOCK_CHANGE(block, block->parent = ARGUMENT(call, parent));
     ledger_unlock();
     if (!block) hold(address);
 }

@@ -129,6 +129,11 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
     /* A shim between two of our hooks passes the same call on, and it counts once. */
     bool repeated =
         outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
+    /* An exception or a longjmp may have left that call behind. */
+    if (repeated && unwind_skips(frame, outer.frame)) {
+        outer.hook = NULL;
+        repeated = false;
+    }
     if (call->real) {
         if (repeated) call_forward(call);
         else handle(call, hook);

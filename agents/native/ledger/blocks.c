@@ -40,7 +40,7 @@ struct block *blocks_find(enum block_type type, word address) {
     return slot ? block_at(slot->number) : NULL;
 }
 
-static inline bool insert(const struct block *block) {
+static inline bool insert(struct header *header, const struct block *block) {
     uint32_t number = 0;
     bool fresh = !block_at(state.first_free);
     if (index_make_room(&state.index)) number = fresh ? ledger_reserve(TABLE_BLOCKS) : state.first_free;
@@ -53,6 +53,7 @@ static inline bool insert(const struct block *block) {
     memcpy((char *)slot + sizeof slot->born, (const char *)block + sizeof block->born,
            sizeof *slot - sizeof slot->born);
     STORE(slot->born, block->born);
+    header->seal += block_sum(slot);
     if (fresh) ledger_commit(TABLE_BLOCKS);
     index_add(&state.index, hash_of(block->type, block->address), number);
     return true;
@@ -62,6 +63,7 @@ static inline void erase(struct header *header, struct index_slot *slot, uint64_
     struct block *block = block_at(slot->number);
     site_freed(header, block, time, false);
     steps_note(header, block, time, true);
+    header->seal -= block_sum(block);
     STORE(block->born, 0);
     block->next_free = state.first_free;
     state.first_free = slot->number;
@@ -93,7 +95,7 @@ bool blocks_add(struct block *block) {
     uint64_t time = ledger_time();
     struct index_slot *same = find_slot(block->type, block->address);
     if (same && block->flags & BLOCK_SHARED) {
-        note_retain(block_at(same->number), block->site);
+        BLOCK_CHANGE(block_at(same->number), note_retain(block_at(same->number), block->site));
         ledger_unlock();
         return false;
     }
@@ -111,10 +113,10 @@ bool blocks_add(struct block *block) {
     bool steady = false;
     if (!block->site && !(block->flags & BLOCK_HIDDEN)) {
         ledger_overflowed();
-    } else if (insert(block)) {
+    } else if (insert(header, block)) {
         steady = site_allocated(header, block);
         steps_note(header, block, block->born, false);
-        if (block->flags & BLOCK_HOLDS_PARENT) parent->references++;
+        if (block->flags & BLOCK_HOLDS_PARENT) BLOCK_CHANGE(parent, parent->references++);
     }
     ledger_unlock();
     return steady;
@@ -123,7 +125,7 @@ bool blocks_add(struct block *block) {
 bool blocks_retain(enum block_type type, word address, uint32_t site) {
     if (!ledger_lock()) return false;
     struct block *block = blocks_find(type, address);
-    if (block) note_retain(block, site);
+    if (block) BLOCK_CHANGE(block, note_retain(block, site));
     ledger_unlock();
     return block != NULL;
 }
@@ -131,7 +133,7 @@ bool blocks_retain(enum block_type type, word address, uint32_t site) {
 bool blocks_flag(enum block_type type, word address, enum block_flag flag) {
     if (!ledger_lock()) return false;
     struct block *block = blocks_find(type, address);
-    if (block) block->flags |= (uint16_t)flag;
+    if (block) BLOCK_CHANGE(block, block->flags |= (uint16_t)flag);
     ledger_unlock();
     return block != NULL;
 }
@@ -159,7 +161,7 @@ void blocks_release_into(enum block_type type, word address, struct released *re
         site_expect(block->site);
         released->time = ledger_time();
         released->block = *block;
-        if (block->references > 1) block->references--;
+        if (block->references > 1) BLOCK_CHANGE(block, block->references--);
         else erase(header, slot, released->time);
     }
     ledger_unlock();
@@ -173,7 +175,7 @@ void blocks_settle(const struct released *released, bool freed) {
     } else if (!freed) {
         struct header *header = ledger_lock();
         if (!header) return;
-        if (!blocks_find(block->type, block->address) && insert(block)) {
+        if (!blocks_find(block->type, block->address) && insert(header, block)) {
             site_freed(header, block, released->time, true);
             steps_note(header, block, released->time, false);
         }
@@ -222,11 +224,11 @@ void blocks_orphan(word context) {
         if (!block->born || block->context != context || block->flags & BLOCK_ORPHANED) continue;
         struct index_slot *slot = find_slot(block->type, block->address);
         if (!slot || block->flags & BLOCK_OUTLIVES) {
-            block->context = 0;
+            BLOCK_CHANGE(block, block->context = 0);
         } else if (block->flags & BLOCK_HIDDEN) {
             erase(header, slot, 0);
         } else {
-            block->flags |= BLOCK_ORPHANED;
+            BLOCK_CHANGE(block, block->flags |= BLOCK_ORPHANED);
             site_orphaned(header, block);
             index_remove(&state.index, slot);
         }

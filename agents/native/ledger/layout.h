@@ -12,6 +12,7 @@ enum {
     HEADER_BYTES = 128 * 1024,
     EXTENT_BYTES = 256 * 1024,
     MAX_EXTENTS = 8192,
+    LEDGER_BUSY = 0x59535542,
     MAX_DEPTH = 128,
     NATIVE_DEPTH = 64,
     MAX_SITES = 1 << 16,
@@ -24,7 +25,7 @@ enum {
     RECOVERY_MILLISECONDS = 2000,
     MAX_DRIVERS = 32,
     MAX_PIECES = 1024,
-    WINDOW_BYTES = 16 * 1024 * 1024,
+    WINDOW_BYTES = 16 * 1024 * 1024, /* one of the window's two halves */
     LIFETIME_BUCKETS = 10,
     FOLDER_BYTES = 96,
     NAME_BYTES = 48,
@@ -286,7 +287,7 @@ struct piece {
     uint64_t offset;
     uint64_t length;
     uint32_t block;
-    uint32_t status;
+    uint32_t status; /* on the way in, its offset in the window */
 };
 
 /* The scanner fills `pieces`, raises `asked` and waits until `answered` equals it. No pieces: the scan is
@@ -311,6 +312,9 @@ struct header {
     uint64_t allocations; /* of blocks in every space */
     uint64_t memory_frees;
     uint64_t steps;
+    /* The sum of all the words of all live blocks, which shows a stray write of the workload's. It need not
+     * hold while `busy` is LEDGER_BUSY. */
+    uint64_t seal, busy;
     struct space_total spaces[SPACES];
     uint64_t opencl_capacity; /* the memory of the latest context's first device */
     char rank[16];

@@ -131,10 +131,14 @@ struct header *ledger_lock(void) {
     if (holding) return NULL;
     holding = true;
     lock_take(&lock);
-    return state.header ? state.header : first_lock();
+    struct header *header = state.header ? state.header : first_lock();
+    if (header) STORE(header->busy, LEDGER_BUSY);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return header;
 }
 
 void ledger_unlock(void) {
+    if (state.header) STORE(state.header->busy, 0);
     lock_give(&lock);
     holding = false;
 }

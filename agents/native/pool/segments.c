@@ -27,8 +27,7 @@ static void claim(struct header *header, struct block *block, const char *pool) 
     uint32_t number = site_intern(&origin);
     if (!number) return;
     site_withdraw(header, block);
-    block->site = number;
-    block->flags |= BLOCK_SEGMENT;
+    BLOCK_CHANGE(block, (block->site = number, block->flags |= BLOCK_SEGMENT));
     site_allocated(header, block);
 }
 

@@ -209,6 +209,21 @@ __attribute__((no_sanitize_address, no_sanitize_thread)) void unwind(const word 
     origin->depth = walk(frame, origin->frames, NULL, &(uint64_t){0});
 }
 
+__attribute__((no_sanitize_address, no_sanitize_thread)) bool unwind_skips(const word *frame,
+                                                                           const word *outer) {
+    struct trail trail;
+    trail.count = trail.reach = 0;
+    walk(frame, NULL, &trail, &(uint64_t){0});
+    word wanted = (word)&outer[1] - (word)frame;
+    bool passed = false;
+    for (uint32_t i = 0; i < trail.count; i++) {
+        uint32_t offset = trail.strides[i / STRIDE].offsets[i % STRIDE];
+        if (offset == wanted) return false;
+        passed |= offset > wanted;
+    }
+    return passed;
+}
+
 /* Another thread may be writing over the trail, so no offset is used before the version has been seen to
  * hold. The last look at the version is the caller's. */
 static inline __attribute__((always_inline, no_sanitize_address, no_sanitize_thread)) bool

@@ -8,6 +8,8 @@
 void unwind(const word *frame, struct origin *origin);
 /* The same for the same stack, and much quicker to get when that has been seen before. */
 uint64_t unwind_identity(const word *frame);
+/* Whether the callers of `frame` are seen to go past `outer`, a frame further up, without it. */
+bool unwind_skips(const word *frame, const word *outer);
 /* The calling thread's own stack. It may be running on another. */
 struct range thread_stack(void);
 /* The same if it has been asked for before, and otherwise empty. Safe in a signal handler. */
