@@ -24,6 +24,7 @@ from leakledger.run.trace import Tracer
 from leakledger.run.vitals import Opener, Vitals
 from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
 from leakledger.scan.native import Bytes
+from leakledger.scan.spans import holding
 from leakledger_core.events import Checkpoint, Event, Fault, Gap, Site
 from leakledger_core.terms import storable
 
@@ -217,9 +218,10 @@ def _python_gaps(name: str, snapshot: Snapshot) -> list[str]:
 
 
 def _outcomes(snapshot: Snapshot, judgement: Judgement) -> tuple[Bytes, np.typing.NDArray[np.bool_]]:
-    _, ours, theirs = np.intersect1d(snapshot.blocks["born"], judgement.born, return_indices=True)
-    outcomes = np.full(len(snapshot.blocks), Outcome.LIVE, np.uint8)
-    outcomes[ours] = judgement.outcomes[theirs]
+    order = np.argsort(judgement.born)
+    born = judgement.born[order]
+    found = holding(born, born + 1, snapshot.blocks["born"])
+    outcomes = np.append(judgement.outcomes[order], np.uint8(Outcome.LIVE))[found]
     return outcomes, outcomes != Outcome.LIVE
 
 

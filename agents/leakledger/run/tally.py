@@ -13,6 +13,7 @@ from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.scan.judge import Outcome
 from leakledger.scan.native import Bytes
+from leakledger.scan.spans import distinct
 from leakledger_core import lifetimes
 from leakledger_core.events import Counters, Usage, Verdict
 from leakledger_core.terms import MAX_COUNT, Kind, Reason, storable
@@ -67,7 +68,7 @@ def verdicts_of(
     lost = outcomes >= Outcome.INDIRECT
     reported = ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)
     reported &= lost | ~np.isin(snapshot.blocks["site"], list(growing))
-    blocks = snapshot.blocks[reported]
+    blocks = snapshot.blocks.compress(reported)
     keys = blocks["site"].astype(np.int64) * len(Outcome) + outcomes[reported]
     order = np.argsort(keys, kind="stable")
     groups, firsts = np.unique(keys[order], return_index=True)
@@ -85,10 +86,10 @@ def verdicts_of(
                 )
             )
 
-    for key, members in zip(groups.tolist(), np.split(blocks[order], firsts[1:]), strict=False):
+    for key, members in zip(groups.tolist(), np.split(blocks.take(order), firsts[1:]), strict=False):
         number, outcome = divmod(key, len(Outcome))
         (kind, reason), size = _MEANING[outcome], int(members["size"].sum())
-        retainers = (known[each - 1].event for each in np.unique(members["retains"]).tolist() if each)
+        retainers = (known[each - 1].event for each in distinct(members["retains"].ravel()).tolist() if each)
         retains = tuple(dict.fromkeys(each.id for each in retainers if each))[:_MOST_RETAINS]
         add(number, kind, size, len(members), reason=reason, retains=retains)
         if number in left:

@@ -10,7 +10,7 @@ from leakledger.scan.budget import Undecided
 from leakledger.scan.heaps import Heaps
 from leakledger.scan.memory import Memory
 from leakledger.scan.native import MAX_LAYERS, Graph
-from leakledger.scan.spans import ROOT, Addresses, holding, of_ranges, spans
+from leakledger.scan.spans import ROOT, Addresses, among, holding, of_ranges, spans
 
 # A smaller handle is an ordinary number, which memory is full of.
 _SMALLEST_ADDRESS = 1 << 16
@@ -26,11 +26,12 @@ class BlockNodes:
     """The blocks that still exist, in the order of their nodes."""
 
     def __init__(self, snapshot: Snapshot, first_node: int) -> None:
-        present = ~has(snapshot.blocks, Block.ORPHANED)
-        blocks, numbers = snapshot.blocks[present], snapshot.numbers[present]
-        host_sides = openmp.host_sides(blocks)
-        blocks = np.concatenate([blocks, host_sides])
-        numbers = np.append(numbers, np.zeros(len(host_sides), numbers.dtype))
+        blocks, numbers = snapshot.blocks, snapshot.numbers
+        if (orphaned := has(blocks, Block.ORPHANED)).any():
+            blocks, numbers = blocks.compress(~orphaned), numbers[~orphaned]
+        if len(host_sides := openmp.host_sides(blocks)):
+            blocks = np.concatenate([blocks, host_sides])
+            numbers = np.append(numbers, np.zeros(len(host_sides), numbers.dtype))
         starts = blocks["address"]
         ends = starts + np.where(has(blocks, Block.RANGE), blocks["size"], np.uint64(0))
         findable = (starts >= _SMALLEST_ADDRESS) & (starts >> ADDRESS_BITS == 0)
@@ -38,7 +39,7 @@ class BlockNodes:
         layers = _disjoint_layers(starts, ends, np.flatnonzero(findable))
         order = np.concatenate([*layers, np.flatnonzero(~findable)])
         self.layers = [(starts[layer], ends[layer]) for layer in layers]
-        self.records: Records = blocks[order]
+        self.records: Records = blocks.take(order)
         self.numbers = numbers[order]
         self.nodes = np.arange(first_node, first_node + len(order))
         self.reported = ~has(self.records, Block.HIDDEN | Block.SEGMENT)
@@ -53,7 +54,7 @@ class BlockNodes:
             members |= (self.records["type"] == Type.CUSTOM_POOL) & members.any()
         # Shared virtual memory whose context has gone cannot be copied, but may still be the host's to read.
         self._stranded = np.isin(self.records["type"], [Type.CL_SVM, Type.CL_USM])
-        self._stranded &= ~np.isin(self.records["context"], starts)
+        self._stranded[self._stranded.copy()] = ~among(self.records["context"][self._stranded], starts)
         self.copyable = has(self.records, Block.CONTENTS) & (self.records["size"] >= 8) & ~self._stranded
 
     def link(self, graph: Graph, memory: Memory, heaps: Heaps, dead_stacks: Records) -> None:

@@ -13,7 +13,7 @@ from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.crew import READ_BYTES, Crew
 from leakledger.scan.mailbox import HALVES, Mailbox
 from leakledger.scan.native import Bytes, Graph
-from leakledger.scan.spans import ROOT, Addresses, spans
+from leakledger.scan.spans import ROOT, Addresses, distinct, spans
 
 # An optional part may have no memory behind it.
 PART = struct(born="u8", offset="u8", length="u8", block="u4", node="u4", optional="?")
@@ -76,7 +76,7 @@ class Device:
 
     def wait_for_queued_work(self, blocks: BlockNodes, chosen: NDArray[np.intp], budget: Budget) -> None:
         contexts = blocks.records["context"]
-        for context in set(np.unique(contexts[chosen]).tolist()) - self._settled:
+        for context in set(distinct(contexts[chosen]).tolist()) - self._settled:
             # Any block of the context names it, unless the program has freed that one meanwhile.
             for member in chosen[contexts[chosen] == context]:
                 piece = np.array(

@@ -24,6 +24,7 @@ from leakledger.scan.spans import (
     finder,
     holding,
     of_ranges,
+    outside,
     overlapping,
     overlay,
     spans,
@@ -71,7 +72,7 @@ def survey_host(
         of_ranges(drivers, ROOT, Source.DRIVER),
         driver_tls,
         tagged.pages,
-        tagged.blocks,
+        outside(tagged.blocks, of_ranges(heaps.extents)),
         of_ranges([*heaps.extents, *jemalloc.metadata(memory), *stacks.dead, window], NOBODY),
     ):
         roots = overlay(roots, layer)

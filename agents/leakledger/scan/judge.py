@@ -19,7 +19,7 @@ from leakledger.scan.host import Survey, survey_host
 from leakledger.scan.mailbox import Mailbox
 from leakledger.scan.memory import Memory
 from leakledger.scan.native import INTERIOR, Bytes
-from leakledger.scan.spans import ROOT, Addresses
+from leakledger.scan.spans import ROOT, Addresses, among
 from leakledger.scan.threads import Asker, may_be_in_malloc
 
 YOUNG_SECONDS = 2.0
@@ -80,7 +80,6 @@ class _Scan:
         self._resources = resources
         self._running = question.occasion == Occasion.USER
         self._judged_before = time.monotonic_ns() - (int(YOUNG_SECONDS * 1e9) if self._running else 0)
-        self._searched = np.empty(0, np.uint64)
         self._device: Device | None = None
         self._frozen: Hold | None = None
         self._crew = resources.enter_context(closing(Crew()))
@@ -158,14 +157,13 @@ class _Scan:
         """What the first look found a reference to stays found."""
         assert self._device
         second = self._look(freeze=True)
-        self._searched = np.empty(0, np.uint64)
         self._device.forget_queued_work()
         outcomes = self._marks(first)[first.blocks.nodes]
         born = first.blocks.records["born"]
         for seen, interior in (outcomes == Outcome.REACHABLE, 0), (outcomes == Outcome.INTERIOR, INTERIOR):
-            again = np.isin(second.blocks.records["born"], born[seen])
+            again = among(second.blocks.records["born"], born[seen])
             second.graph.link(ROOT, second.blocks.nodes[again] | interior)
-        second.blocks.unprovable |= np.isin(second.blocks.records["born"], born[outcomes == Outcome.UNFREED])
+        second.blocks.unprovable |= among(second.blocks.records["born"], born[outcomes == Outcome.UNFREED])
         return second
 
     def _search_device(self, survey: Survey) -> bool:
@@ -184,10 +182,9 @@ class _Scan:
             if in_rocm.any():
                 self._device.search_loaded_code(graph, self._budget)
             marks = self._marks(survey)
-        missing = blocks.nodes[unmarked]
+        missing, unsearched = blocks.nodes[unmarked], blocks.copyable.copy()
         while not marks[missing].all():
-            unsearched = ~np.isin(blocks.records["born"], self._searched)
-            chosen = np.flatnonzero(blocks.copyable & unsearched & (marks[blocks.nodes] != 0))
+            chosen = np.flatnonzero(unsearched & (marks[blocks.nodes] != 0))
             if not len(chosen):
                 return True
             edges = graph.edge_count()
@@ -197,7 +194,7 @@ class _Scan:
                     if graph.edge_count() != edges and not len(missing := missing[marks[missing] == 0]):
                         return False
                     edges = graph.edge_count()
-            self._searched = np.append(self._searched, blocks.records["born"][chosen])
+            unsearched[chosen] = False
         return False
 
     def _asked_about(self, survey: Survey) -> NDArray[np.bool_]:
@@ -246,7 +243,7 @@ class _Scan:
                 ):
                     pass
         # Of a cycle, the block with memory of its own leads: physical memory before its reservation.
-        records = blocks.records[lost]
+        records = blocks.records.take(lost)
         order = np.lexsort(
             (records["born"], np.isin(records["type"], [Type.CUDA_RESERVATION, Type.HIP_RESERVATION]))
         )

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from leakledger import libraries
 from leakledger.ledger.layout import Records, struct
-from leakledger.scan.spans import Addresses
+from leakledger.scan.spans import Addresses, distinct
 
 Bytes = NDArray[np.uint8]
 
@@ -87,7 +87,7 @@ class Graph:
         """The drivers' pointers into the watched ranges, and perhaps some near them."""
         noted = np.empty(_call("graph_noted", self._graph, 0, 0), np.uint64)
         _call("graph_noted", self._graph, noted, len(noted))
-        return np.unique(noted)
+        return distinct(noted)
 
     def link(self, sources: ArrayLike, targets: ArrayLike) -> None:
         sources, targets = np.broadcast_arrays(sources, targets)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from leakledger.ledger.layout import Block, Records, Type, has
 from leakledger.scan.heaps import Heaps
 from leakledger.scan.memory import Memory
-from leakledger.scan.spans import Addresses, holding
+from leakledger.scan.spans import Addresses, distinct, holding
 
 
 def on_device(records: Records) -> NDArray[np.bool_]:
@@ -44,7 +44,7 @@ def sides_and_mappings(records: Records) -> tuple[NDArray[np.intp], NDArray[np.i
 def mapped_chunks(records: Records, heaps: Heaps) -> Addresses:
     """The heap chunks that are mapped. The runtime's table points to them, which must not keep them."""
     chunks = holding(heaps.starts, heaps.ends, records["address"][is_host_side(records)])
-    return np.unique(heaps.starts[chunks[chunks >= 0]])
+    return distinct(heaps.starts[chunks[chunks >= 0]])
 
 
 def in_host_memory(records: Records, memory: Memory) -> NDArray[np.intp]:

@@ -54,8 +54,26 @@ def holding(starts: Addresses, ends: Addresses, addresses: Addresses) -> NDArray
     return np.where((index >= 0) & (addresses < ends[index]), index, -1)
 
 
+def distinct(values: Addresses) -> Addresses:
+    """Sorted. `np.unique` hashes them first, which takes seconds for a million."""
+    ordered = np.sort(values)
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
+def among(values: Addresses, others: Addresses) -> NDArray[np.bool_]:
+    """As `np.isin`, which has the same cost as `np.unique`."""
+    ordered = np.sort(others) if len(values) else others
+    return holding(ordered, ordered + 1, values) >= 0
+
+
 def overlapping(starts: Addresses, ends: Addresses, low: int, high: int) -> slice:
     return slice(int(ends.searchsorted(np.uint64(low), "right")), int(starts.searchsorted(np.uint64(high))))
+
+
+def outside(each: Records, ranges: Records) -> Records:
+    """The spans that do not lie wholly within one of the ranges."""
+    index = holding(ranges["start"], ranges["end"], each["start"])
+    return np.compress(each["end"] > np.append(ranges["end"], np.uint64(0))[index], each)
 
 
 def finder(among: Records) -> SpanFinder:
@@ -67,7 +85,7 @@ def overlay(below: Records, above: Records) -> Records:
     """Both together. Where they overlap, `above` wins."""
     if not len(above):
         return below
-    edges = np.unique(np.concatenate([below["start"], below["end"], above["start"], above["end"]]))
+    edges = distinct(np.concatenate([below["start"], below["end"], above["start"], above["end"]]))
     pieces = spans(edges[:-1], edges[1:], NOBODY)
     for layer in below, above:
         index = holding(layer["start"], layer["end"], pieces["start"])

@@ -10,10 +10,15 @@ struct link {
     uint32_t from, to;
 };
 
+static inline const uint32_t *bucket_of(const struct buckets *buckets, uint64_t address) {
+    address = address < buckets->first ? buckets->first : address > buckets->last ? buckets->last : address;
+    return buckets->before + ((address - buckets->first) >> buckets->shift);
+}
+
 /* How many of starts[low:high] are at most `address`, plus `low`. */
 static inline size_t count_up_to(const uint64_t *starts, size_t low, size_t high, uint64_t address) {
     size_t left = high - low;
-    for (; left > 1; left -= left / 2) low += starts[low + left / 2 - 1] <= address ? left / 2 : 0;
+    for (; left > 1; left -= left / 2) low += left / 2 & -(size_t)(starts[low + left / 2 - 1] <= address);
     return low + (left && starts[low] <= address);
 }
 
@@ -59,10 +64,7 @@ static void follow_into(struct graph *graph, size_t number, const struct hit *hi
         uint8_t has = graph->regions[region];
         if (number ? !(has & HAS_BLOCKS) || hit->source == SOURCE_DRIVER : !(has & HAS_CHUNKS)) continue;
         const struct buckets *buckets = graph->buckets[region] ? &graph->buckets[region][number] : NULL;
-        const uint32_t *bucket =
-            buckets && buckets->before
-                ? buckets->before + (hit->address % (1 << REGION_SHIFT) >> buckets->shift)
-                : whole;
+        const uint32_t *bucket = buckets && buckets->before ? bucket_of(buckets, hit->address) : whole;
         __builtin_prefetch(bucket);
         lookups[wanted].hit = hit;
         lookups[wanted++].bucket = bucket;
@@ -77,11 +79,18 @@ static void follow_into(struct graph *graph, size_t number, const struct hit *hi
         size_t next = count_up_to(layer->starts, lookups[i].bucket[0], lookups[i].bucket[1], hit->address);
         end = number ? reach_block(layer, next, hit, end) : reach_chunk(layer, next, hit, end);
     }
-    if (end == links) return;
-    for (const struct link *link = links + 1; link < end; link++)
-        if (link->from == link[-1].from) __builtin_prefetch(&graph->latest[link->to & ~INTERIOR], 1);
+    /* An array of pointers repeats itself. A node with one pointer is not worth the cache miss. */
+    struct link *kept = links;
+    uint32_t previous = UINT32_MAX;
+    for (const struct link *link = links; link < end; link++) {
+        struct link each = *link;
+        *kept = each;
+        kept += each.from != previous || !graph_repeats(graph, each.from, each.to);
+        previous = each.from;
+    }
+    if (kept == links) return;
     pthread_mutex_lock(&graph->lock);
-    for (const struct link *link = links; link < end; link++) graph_add_edge(graph, link->from, link->to);
+    for (const struct link *link = links; link < kept; link++) graph_add_edge(graph, link->from, link->to);
     pthread_mutex_unlock(&graph->lock);
 }
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { FIRST_ROOM = 4096, MEMBERS_PER_BUCKET = 4, HUGE_FROM = 4 << 20 };
+enum { FIRST_ROOM = 4096, MEMBERS_PER_BUCKET = 2, HUGE_FROM = 4 << 20 };
 
 /* Page faults and TLB misses would otherwise cost more than the work on a large graph. */
 static void *advised(void *pages, size_t bytes) {
@@ -45,11 +45,10 @@ void graph_add_edge(struct graph *graph, uint32_t from, uint32_t to) {
     if (from == node) return;
     if (first->next == NO_EDGE) *first = (struct edge){to, LAST_EDGE};
     else {
-        uint32_t stamp = (from + 1) | (to & INTERIOR);
-        if (first->to == to || graph->latest[node] == stamp || graph->latest[node] == from + 1) return;
+        if (first->to == to || graph_repeats(graph, from, to)) return;
         struct edge *edge = graph_append(graph, &graph->edges, sizeof *edge);
         if (!edge) return;
-        graph->latest[node] = stamp;
+        __atomic_store_n(&graph->latest[node], (from + 1) | (to & INTERIOR), __ATOMIC_RELAXED);
         *edge = (struct edge){to, first->next};
         first->next = (uint32_t)graph->edges.count - 1;
     }
@@ -83,15 +82,15 @@ static void flag_regions(struct graph *graph, uint64_t first, uint64_t last, uin
 static bool index_region(struct graph *graph, size_t layer, size_t region, size_t first, size_t end) {
     if (!graph->buckets[region]) graph->buckets[region] = calloc(graph->layer_count, sizeof(struct buckets));
     if (!graph->buckets[region]) return false;
-    unsigned shift = REGION_SHIFT;
-    while (shift && (end - first) >> (REGION_SHIFT - shift) > MEMBERS_PER_BUCKET) shift--;
-    size_t count = (size_t)1 << (REGION_SHIFT - shift);
+    const uint64_t *starts = graph->layers[layer].starts, low = starts[first], high = starts[end - 1];
+    unsigned shift = 0;
+    while ((high - low) >> shift > (end - first) / MEMBERS_PER_BUCKET) shift++;
+    size_t count = ((high - low) >> shift) + 1;
     uint32_t *before = calloc(count + 1, sizeof *before);
     if (!before) return false;
-    graph->buckets[region][layer] = (struct buckets){before, shift};
-    const uint64_t *starts = graph->layers[layer].starts;
+    graph->buckets[region][layer] = (struct buckets){before, low, high, shift};
     before[0] = (uint32_t)first;
-    for (size_t i = first; i < end; i++) before[(starts[i] >> shift & (count - 1)) + 1] = (uint32_t)i + 1;
+    for (size_t i = first; i < end; i++) before[((starts[i] - low) >> shift) + 1] = (uint32_t)i + 1;
     for (size_t i = 1; i <= count; i++) before[i] = before[i] ? before[i] : before[i - 1];
     return true;
 }

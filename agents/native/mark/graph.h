@@ -18,9 +18,10 @@ struct edge {
     uint32_t next;
 };
 
-/* One layer in one region, cut into buckets of 2^shift bytes that hold a few members each. */
+/* The members of one layer that start in one region, in buckets of 2^shift bytes that hold a few each. */
 struct buckets {
-    uint32_t *before; /* how many members start before each bucket; NULL if none starts in the region */
+    uint32_t *before;     /* how many members start before each bucket; NULL if none starts in the region */
+    uint64_t first, last; /* the lowest start and the highest */
     unsigned shift;
 };
 
@@ -44,7 +45,7 @@ struct graph {
     pthread_mutex_t lock; /* a search takes it to change the rest */
     struct edge *firsts;  /* each node's first edge, so that a step along a list costs one cache miss */
     struct list edges;    /* the others */
-    uint32_t *latest;     /* for each node, the latest of those that leads to it, to drop repeats */
+    uint32_t *latest;     /* for each node, 1 + the source of the latest of those to it, with INTERIOR */
     uint64_t edge_count;
     struct list interior_sources; /* the nodes with an INTERIOR edge */
     struct list noted;
@@ -62,6 +63,12 @@ struct hit {
 /* Adds the edges that up to BATCH hits stand for. Takes the lock. */
 enum { BATCH = 128 };
 void graph_follow(struct graph *graph, const struct hit *hits, size_t count);
+
+/* Whether the latest edge to a node says as much already. Needs no lock. */
+static inline bool graph_repeats(const struct graph *graph, uint32_t from, uint32_t to) {
+    uint32_t latest = __atomic_load_n(&graph->latest[to & ~INTERIOR], __ATOMIC_RELAXED);
+    return (latest & ~(to & INTERIOR)) == from + 1;
+}
 
 /* The place of one more item, or NULL after marking the graph exhausted. */
 void *graph_append(struct graph *graph, struct list *list, size_t item_bytes);

@@ -1,0 +1,74 @@
+"""Times the scan of host memory, by the program's pause at exit, beside the program's own read of the same.
+
+Usage: python benchmarks/scan_host.py [search|mark] [ROUNDS]. Under `taskset -c 0` the scan has one thread.
+"""
+
+import statistics
+import sys
+from pathlib import Path
+
+from harness import audited, blocks, build, in_turns, scratch, show, spread
+
+MIB = 1024
+FEW, MANY = 10, 100_000
+SEARCHES = [("zeros", FEW), ("random", FEW), ("random", MANY), ("integers", FEW), ("pointers", FEW)]
+CHUNKS = 10_000_000
+SHAPES = ["wide", "list", "shuffled"]
+
+
+def search(folder: Path, rounds: int) -> None:
+    """The rate leaves out the pause of a program with as many blocks and without that memory."""
+    program = build(folder, "host_memory", "-D_GNU_SOURCE", "-lOpenCL")
+
+    def measure(case: tuple[str, int, int]) -> dict[str, float]:
+        printed, report = audited(program, *case)
+        if not blocks(report, "definite") or blocks(report, "reachable") < case[2]:
+            sys.exit(f"wrong verdicts: {report['totals']}")
+        return printed
+
+    cases = [("zeros", 0, FEW), ("zeros", 0, MANY), *((contents, MIB, live) for contents, live in SEARCHES)]
+    results = in_turns(rounds, cases, measure)
+    size, rows = MIB * 2**20 / 1e9, []
+    for contents, live in SEARCHES:
+        runs = results[contents, MIB, live]
+        fixed = statistics.median(run["pause"] for run in results["zeros", 0, live])
+        rows.append(
+            [
+                contents,
+                f"{live:,}",
+                spread(run["pause"] for run in runs),
+                spread((size / (run["pause"] - fixed) for run in runs), 1),
+                spread((size / run["read"] for run in runs), 1),
+                spread((run["pause"] - fixed) / run["read"] for run in runs),
+            ]
+        )
+    show([f"{MIB:,} MiB of", "Live blocks", "Pause, s", "Search, GB/s", "Read, GB/s", "Times the read"], rows)
+
+
+def mark(folder: Path, rounds: int) -> None:
+    """The pause is the whole scan: walking the heap, searching it, and marking."""
+    program = build(folder, "many_chunks", "-lOpenCL")
+
+    def measure(shape: str) -> dict[str, float]:
+        printed, report = audited(program, shape, CHUNKS)
+        if blocks(report, "reachable") != 1:
+            sys.exit(f"wrong verdicts: {report['totals']}")
+        return printed
+
+    rows = [
+        [shape, spread(run["pause"] for run in runs), spread(run["read"] for run in runs)]
+        for shape, runs in in_turns(rounds, SHAPES, measure).items()
+    ]
+    show([f"{CHUNKS:,} chunks", "Pause, s", "The program's own visit, s"], rows)
+
+
+def main() -> None:
+    chosen = [each for each in (search, mark) if each.__name__ in sys.argv] or [search, mark]
+    rounds = int(sys.argv[-1]) if sys.argv[-1].isdigit() else 3
+    with scratch() as folder:
+        for each in chosen:
+            each(folder, rounds)
+
+
+if __name__ == "__main__":
+    main()
