@@ -152,3 +152,38 @@ def test_a_log_in_which_something_went_unchecked_is_not_clean(content, gap):
 def test_a_test_runners_heading_is_no_record():
     with pytest.raises(UserError, match="no known log"):
         report_of("========= 3 passed in 0.1s =========\n")
+
+
+def test_traces_of_launches_and_barriers_are_no_faults():
+    stack = "    Host Frame: main in a.cu:3 [0x1] in app\n\n"
+    launch = f"Launch #1\n  Kernel: k()\n  Grid:   (1, 1, 1)\n{stack}"
+    barrier = f"Barrier called by threads starting at (0,0,0) in block (0,0,0) at k()+0x10 in a.cu:9\n{stack}"
+    report = report_of(log(BANNER + launch + barrier + CLEAN))
+    assert (report.complete, list(report.faults)) == (True, [])
+
+
+@pytest.mark.parametrize("stack", ["", "    Host Frame: main in a.cu:3 [0x1] in app\n"])
+def test_the_drivers_explanation_goes_with_the_call_that_failed(stack):
+    explained = f"CUDA API Error: Too much was asked for\n{stack}\n" + hit("error 2", "cudaMalloc")
+    alone = f"CUDA API Warning: Something is odd\n{stack}\n"
+    report = report_of(log(BANNER + explained + alone + CLEAN.replace("0 errors", "3 errors")))
+    assert report.complete
+    assert {fault.kind: fault.message.rpartition(": ")[2] for fault in report.faults} == {
+        "out-of-memory": "Too much was asked for",
+        "other": "Something is odd",
+    }
+
+
+@pytest.mark.parametrize(
+    ("headline", "kind"),
+    [
+        ("Free-before-alloc on allocation of size 8 bytes at 0x10", "invalid-free"),
+        ("Tensor Memory is not deallocated before CTA exit (tensor memory leak).", "device-fault"),
+    ],
+)
+def test_newer_kinds_of_record(headline, kind):
+    assert only_fault(log(f"{BANNER}{headline}\n\n{CLEAN}")).kind == kind
+
+
+def test_a_record_that_the_tool_could_not_print_is_a_gap():
+    assert "itself failed" in report_of(log(f"{BANNER}Error in printing record\n{CLEAN}")).gaps[0]

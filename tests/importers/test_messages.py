@@ -47,6 +47,18 @@ KNOWN = [
     ("CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", "out-of-memory", None),
     ("clEnqueueNDRangeKernel failed: CL_MEM_OBJECT_ALLOCATION_FAILURE", "out-of-memory", None),
     ("Out of memory: Killed process 7 (python) total-vm:9kB", "out-of-memory", None),
+    (
+        "Memory critical error by agent node-0 (Agent handle: 0x1) on address 0x2. Reason: Memory in use.",
+        "failed-free",
+        None,
+    ),
+    ("libgomp: cuMemAlloc error: out of memory", "out-of-memory", None),
+    ("libgomp: cuMemFree_v2 error: invalid argument", "invalid-free", None),
+    ("libgomp: device memory allocation fail", "out-of-memory", None),
+    ("clEnqueueWriteBuffer failed: MEM_OBJECT_ALLOCATION_FAILURE", "out-of-memory", None),
+    ("CUDA error: uncorrectable NVLink error detected during the execution", "device-fault", None),
+    ("CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error", "device-fault", None),
+    ("CUDA error 721 at a.cu:3", "device-fault", None),
     ("Segmentation fault (core dumped)", "crash", None),
     ("run.sh: line 3:  77 Aborted                 ./app", "crash", None),
     ("srun: error: node1: task 0: Bus error", "crash", None),
@@ -83,3 +95,16 @@ def test_lookalikes(line):
 def test_a_message_counts_in_the_line_where_it_starts():
     assert recognise("Memory access fault by", "GPU node-1 (Agent handle: 0x1)").kind == "device-fault"
     assert recognise("done", "free(): invalid pointer") is None
+
+
+def test_libgomp_lacks_host_memory_in_the_words_that_cupy_uses_for_the_devices():
+    message = recognise("libgomp: Out of memory allocating 64 bytes")
+    assert (message.space, message.bytes, message.account.library) == ("host", 64, "unattributed")
+
+
+def test_an_imprecise_fault_keeps_its_reason():
+    line = (
+        "Memory access fault by GPU node-2 (Agent handle: 0x1) on address 0x7f00(may not be exact address). "
+        "Reason: Page not present or supervisor privilege."
+    )
+    assert recognise(line).text == line

@@ -83,3 +83,40 @@ def test_the_abort_that_ends_a_report_is_no_second_fault():
 )
 def test_what_went_unchecked_is_a_gap(log, gap):
     assert gap in report_of(log).gaps[0]
+
+
+@pytest.mark.parametrize(
+    "warning",
+    [
+        "==9==Running thread 8 was not suspended. False leaks are possible.",
+        "==9==LeakSanitizer: Dynamic linker not found. TLS and other allocations originating from linker "
+        "might be falsely reported as leaks.",
+    ],
+)
+def test_leaks_that_the_sanitizer_doubts_are_only_possible(warning):
+    report = report_of(f"{warning}\n{LSAN}{OTHER}")
+    assert totals(report) == TOTALS | {"possible": (196, 3)}
+    assert "only possible" in report.gaps[0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "==9==ERROR: Failed to protect the shadow gap. AddressSanitizer cannot proceed correctly. ABORTING.",
+        "==9==FATAL: AddressSanitizer: internal allocator is out of memory trying to allocate 0x10 bytes",
+        "==9==AddressSanitizer: hard rss limit exhausted (10Mb vs 12Mb)",
+    ],
+)
+def test_a_sanitizer_that_gave_up_is_a_gap(line):
+    assert "sanitizer itself failed" in report_of(f"{line}\n{LSAN}").gaps[0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ERROR: AddressSanitizer: calloc parameters overflow: count * size",
+        "SUMMARY: AddressSanitizer: calloc-overflow a.c:3 in f",
+    ],
+)
+def test_a_request_too_large_to_count_is_no_bad_access(line):
+    assert only_fault(f"{line}\n").kind == "out-of-memory"

@@ -177,3 +177,9 @@ def test_the_origin_of_an_uninitialised_value():
     origin = " Uninitialised value was created by a heap allocation\n" + IN_MAIN.replace("main", "make")
     (fault,) = report_of(log(f"{BANNER}Use of uninitialised value of size 8\n{IN_MAIN}{origin}")).faults
     assert [(related.role, related.stack[0].function) for related in fault.related] == [("created", "make")]
+
+
+def test_files_left_open_are_not_errors_that_went_unshown():
+    files = f"FILE DESCRIPTORS: 1 open (0 inherited) at exit.\nOpen file descriptor 3: /a\n{IN_MAIN}\n"
+    report = report_of(log(f"{BANNER}{files}{FREED}ERROR SUMMARY: 1 errors from 1 contexts\n"))
+    assert (report.complete, list(report.faults)) == (True, [])

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from support.logs import TEXT, TOTALS, XML, report_of, totals
 
 END = "<errorcounts>"
@@ -67,3 +69,17 @@ def test_declared_entities_are_not_expanded():
     report = report_of(declared)
     assert "expanded" not in report.model_dump_json()
     assert not report.complete
+
+
+@pytest.mark.parametrize(
+    ("options", "complete"),
+    [
+        (["--xtree-leak=yes"], False),
+        (["--show-leak-kinds=all", "--show-leak-kinds=none"], False),
+        (["--show-leak-kinds=none", "--show-leak-kinds=definite,possible"], True),
+        (["--show-leak-kinds=possible", "--show-reachable=yes"], True),
+    ],
+)
+def test_options_that_hide_definite_losses(options, complete):
+    arguments = "".join(f"<arg>{option}</arg>" for option in options)
+    assert report_of(XML.replace("</vargv>", f"{arguments}</vargv>")).complete == complete

@@ -18,6 +18,8 @@ class GpuError(NamedTuple):
 ERRORS = (
     GpuError(2, ("MemoryAllocation", "OutOfMemory"), "out of memory", "out-of-memory"),
     GpuError(214, ("ECCUncorrectable", "ECCNotCorrectable"), "uncorrectable ECC error"),
+    GpuError(220, ("NvlinkUncorrectable",), "uncorrectable NVLink error"),
+    GpuError(226, ("Contained",), "Invalid access of peer GPU memory"),
     GpuError(700, ("IllegalAddress",), "an illegal memory access"),
     GpuError(702, ("LaunchTimeout", "LaunchTimeOut"), "the launch timed out"),
     GpuError(710, ("Assert",), "device-side assert triggered"),
@@ -27,6 +29,7 @@ ERRORS = (
     GpuError(717, ("InvalidAddressSpace",), "not supported on global/shared address"),
     GpuError(718, ("InvalidPc",), "invalid program counter"),
     GpuError(719, ("LaunchFailure", "LaunchFailed"), "unspecified launch failure"),
+    GpuError(721, ("TensorMemoryLeak",), "tensor memory not completely freed"),
 )
 BY_CODE = {error.code: error for error in ERRORS}
 

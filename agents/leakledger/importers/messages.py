@@ -16,7 +16,8 @@ CUES = (
     *("terminate called", "Aborted", "Segmentation fault", "Bus error", "core dumped", "free ptr:"),
     *("by GPU node", "page fault", "NVRM: Xid", "HSA_STATUS_", "ut of memory", "OOM when", "oom-kill"),
     *("oom_kill", "CUDA", "HIP", "cuda", "hip", "GPU", "_STATUS_", "rocBLAS error", "rocblas_status_", "CL_"),
-    *("illegal memory", "launch failure", "assert triggered"),
+    *("illegal memory", "launch failure", "assert triggered", "cuMem", "critical error by", "MEM_OBJECT_"),
+    "allocation fail",
 )
 """Every message holds one of these, so text with none can be passed over."""
 
@@ -53,7 +54,7 @@ _SIZE = re.compile(
     r"(\d[\d,]{0,24}(?:\.\d{1,9})?) ?(?:([KMGT])i?B|bytes|$| )"
 )
 _CALL = re.compile(r"\b(?:hip|cuda|cu)(?!Error|Success|GetError|Check|Assert|Safe)[A-Z][a-z]\w{1,60}")
-_OF_A_GPU = re.compile(r"\b(?:hip|HIP)|[Cc]uda|CUDA|GPU")
+_OF_A_GPU = re.compile(r"\b(?:hip|HIP)|[Cc]uda|CUDA|GPU|\bcu[A-Z][a-z]")
 _ROCR_FREE = Account(
     "libhsa-runtime64",
     "runtime",
@@ -161,10 +162,14 @@ _READERS: list[tuple[str, _Read]] = [
     (r"\*\*\* (?:stack smashing|buffer overflow) detected \*\*\*", _last_words("invalid-access")),
     (r"terminate called after throwing an instance of '(.{1,200}?)'(?: what\(\): .{1,400})?", _terminate),
     (rf"Fatal Python error: {_SIGNAL}", _python_died),
+    (
+        r"Memory critical error by agent node-\d+.{0,100}?Memory in use",
+        lambda found, _: Message("failed-free", found[0], "device"),
+    ),
     (r"Failed to free ptr:0x\w+ size:\d{1,19}", _rocr_free),
     (
         r"(?:Memory access fault|HW Exception) by GPU node-\d+(?: \(Agent handle: \w+\))?"
-        r"(?: on address [\w()]+\.)?(?: Reason: [\w -]+\.| reason :GPU Hang)?"
+        r"(?: on address [\w() ]{1,60}\.)?(?: Reason: [\w -]+\.| reason :(?:GPU Hang|ECC))?"
         r"|HSA_STATUS_ERROR_(?:MEMORY_APERTURE_VIOLATION|MEMORY_FAULT|ILLEGAL_INSTRUCTION|EXCEPTION)"
         r": [\w ]*\.?",
         _device_fault("report"),
@@ -180,6 +185,8 @@ _READERS: list[tuple[str, _Read]] = [
         r"(?:\. GPU \d+ has a total.{1,400}?unallocated\.| \(GPU \d+;[^()]{1,400}\))?",
         _no_memory("device", "torch"),
     ),
+    (r"libgomp: Out of memory allocating \d+ bytes", _no_memory("host")),
+    (r"libgomp: device memory allocation fail", _no_memory("device")),
     (
         r"Out of memory allocating [\d,]+ bytes(?: \(allocated so far[^()]*\))?"
         r"|out of memory to allocate \d+ bytes(?: \(total \d+ bytes\))?",
@@ -199,14 +206,14 @@ _READERS: list[tuple[str, _Read]] = [
         rf"|(?P<vague>{'|'.join(error.text for error in gpu_errors.ERRORS)}"
         r"|invalid (?:argument|device pointer))"
         r"|\b(?:CUDA|HIP|[Cc]uda|hip)\w{0,30}(?:\(\))? (?:[Ee]rror|fail(?:ed|ure)|returned)"
-        r"(?: with)?(?: error)?(?: code)?[ :=(]{1,3}(?P<code>7[01]\d)\b",
+        r"(?: with)?(?: error)?(?: code)?[ :=(]{1,3}(?P<code>7[0-2]\d)\b",
         _failed_call,
     ),
     (
         r"rocBLAS error|\brocblas_status_(?:memory|internal)_error|\bHSA_STATUS_ERROR_OUT_OF_RESOURCES:"
         r"|(?<![=!]= )(?<!case )\b"
         r"(?:(?:CU|HIP)[A-Z]{3,6}_STATUS_(?:ALLOC_FAILED|EXECUTION_FAILED|MAPPING_ERROR)"
-        r"|CL_MEM_OBJECT_ALLOCATION_FAILURE|CL_OUT_OF_HOST_MEMORY)",
+        r"|(?:CL_|(?<=failed: ))MEM_OBJECT_ALLOCATION_FAILURE|CL_OUT_OF_HOST_MEMORY)",
         _library_error,
     ),
     (

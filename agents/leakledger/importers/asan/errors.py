@@ -14,6 +14,7 @@ _KINDS: list[tuple[str, FaultKind]] = [
     (r"heap-use-after-free", "use-after-free"),
     (r"use-of-uninitialized-value", "uninitialised"),
     (r"out.of.memory|allocation.size|failed to allocate|(?i:rss.limit)", "out-of-memory"),
+    (r"^(?:calloc|reallocarray|pvalloc)(?: parameters |-)overflow", "out-of-memory"),
     (r"^(?:SEGV|BUS|FPE|ILL|ABRT|TRAP|stack-overflow|access-violation)\b", "crash"),
     (r"-(?:over|under)flow|use-after-|unknown-crash|tag-mismatch|negative-size-param", "invalid-access"),
 ]

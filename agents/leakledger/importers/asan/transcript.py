@@ -14,7 +14,7 @@ from leakledger_core.terms import Kind
 
 _TOOL = r"[A-Z][A-Za-z]{3,20}Sanitizer"
 START = re.compile(
-    rf"(?=[#=0ADEFHILRSTUWafp])(?:(?P<frame>{frames.START})"
+    rf"(?=[#=0ADEFHILRSTUWafmpw])(?:(?P<frame>{frames.START})"
     rf"|(?P<heading>(?:==\d{{1,10}}== ?)?(?:ERROR|WARNING(?=: Memory)): {_TOOL}\b)"
     r"|(?P<record>(?:Direct|Indirect) leak of )"
     rf"|(?P<summary>SUMMARY: (?!Undefined|Thread){_TOOL}:)"
@@ -24,7 +24,9 @@ START = re.compile(
     r"|Hint: address points)"
     r"|(?P<aside>Thread T\d+ (?:\(.{1,40}\) )?created by|Uninitialized value was stored)"
     rf"|(?P<failure>LeakSanitizer has encountered a fatal|ASan runtime does not come|{_TOOL}:? CHECK failed"
-    r"|Shadow memory range interleaves)"
+    r"|Shadow memory range interleaves|ReserveShadowMemoryRange failed|Failed to protect the shadow gap"
+    rf"|FATAL: (?:Internal error: )?(?!Thread){_TOOL}|{_TOOL}: hard rss limit exhausted)"
+    r"|(?P<doubt>was not suspended\. False leaks|might be falsely reported as leaks)"
     r"|(?P<limit>Too many leaks! Only))"
 )
 
@@ -37,6 +39,7 @@ INTERLEAVED = (
 STOPPED = "A sanitizer stops a process at its first error, so that process had no leak check."
 NO_CHECK = "LeakSanitizer failed, so leaks were not checked. It cannot run under gdb or strace."
 BROKE = "The sanitizer itself failed, so the program is unchecked."
+UNSURE = "LeakSanitizer could not see all of a process's roots, so what it calls leaks are only possible."
 TOO_MANY = "LeakSanitizer found more leaks than it keeps count of."
 _LIST_ALL = "The summary counts direct and indirect leaks alike. Import the whole report, without max_leaks."
 
@@ -56,14 +59,16 @@ class _Check:
     gaps: list[str] = field(default_factory=list)
 
     def process(self) -> Process:
-        gaps = [*self.gaps]
+        gaps, losses = [*self.gaps], self.leaks.losses("definite", "host")
+        if UNSURE in gaps:
+            losses = [loss._replace(kind="possible", reason="unfreed") for loss in losses]
         if self.leaks.summaries < max(self.headings, 1):
             gaps.append(CUT_SHORT)
         elif self.headings > 1:
             gaps.append(INTERLEAVED)
         elif not self.headings and any(self.leaks.unlisted()):
             gaps.append(START_MISSING)
-        return Process(self.pid, losses=self.leaks.losses("definite", "host"), gaps=gaps, advice=_LIST_ALL)
+        return Process(self.pid, losses=losses, gaps=gaps, advice=_LIST_ALL)
 
 
 class Transcript:
@@ -78,6 +83,7 @@ class Transcript:
         self._pid: int | None = None
         self._stack: list[Located] | None = None
         self._depth = 0
+        self._unsure = False
 
     def feed(self, statement: Statement) -> None:
         match statement.kind:
@@ -95,6 +101,8 @@ class Transcript:
                 self._detail(statement.mended(_WHOLE_DETAIL.search))
             case "failure":
                 self.gaps[NO_CHECK if statement.text.startswith("LeakSanitizer has") else BROKE] = None
+            case "doubt":
+                self._unsure = True
             case "limit":
                 self.gaps[TOO_MANY] = None
             case _:
@@ -172,7 +180,8 @@ class Transcript:
 
     def _open_check(self) -> _Check:
         if not self._check:
-            self._check = _Check()
+            self._check = _Check(gaps=[UNSURE] if self._unsure else [])
+            self._unsure = False
             self._checks.append(self._check)
         return self._check
 

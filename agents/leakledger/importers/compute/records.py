@@ -16,7 +16,7 @@ FAILED_CALL = re.compile(r"Program hit .{0,400}? API call to (\w+)")
 
 _KINDS: list[tuple[str, FaultKind]] = [
     (r"Malloc/Free .*Double free", "double-free"),
-    (r"Malloc/Free .*(?:Invalid pointer|not allocated)", "invalid-free"),
+    (r"Malloc/Free .*(?:Invalid pointer|not allocated)|Free-before-alloc", "invalid-free"),
     (r"(?i)use-after-free|after it is free'd", "use-after-free"),
     (r"Uninitialized|Host API uninitialized", "uninitialised"),
     (r"^(?:Potential i|I)nvalid |(?i:use-before-alloc)|Host API memory access|Heap corr", "invalid-access"),
@@ -25,11 +25,22 @@ _KINDS: list[tuple[str, FaultKind]] = [
         "invalid-access",
     ),
     (
-        r"^(?:Fatal UVM|Stack overflow|Trace/breakpoint|Illegal Instr|Hardware|Warp |Lane |Unknown Error)",
+        r"^(?:Fatal UVM|Stack overflow|Trace/breakpoint|Illegal Instr|Hardware|Warp |Lane |Unknown Error"
+        r"|Tensor Memory is not deallocated|Instruction tcgen05)",
         "device-fault",
     ),
 ]
-_OTHERS = ("Program hit ", "Deadlock detected", "Barrier error", "Unused __", "Unused memory in")
+EXPLANATION = ("CUDA API Error:", "CUDA API Warning:")
+"""The driver's own words on a call, which come just before the record of its failure."""
+_OTHERS = (
+    *EXPLANATION,
+    "Program hit ",
+    "Deadlock detected",
+    "Barrier error",
+    "Unused __",
+    "Unused memory in",
+)
+_TRACED = re.compile(r"Launch #\d|(?!Deadlock)[\w:. ]{1,40} called by threads")
 _SIZE = re.compile(rf"allocation (?:at 0x\w+ )?of size ({COUNT})")
 _LAST_ERROR = re.compile(r"cuda(?:Get|PeekAt)LastError")
 _LAUNCHERS = ("libcuda", "libcudart", "libsanitizer-public", "libsanitizer-collection")
@@ -50,7 +61,10 @@ class Record:
 
     @property
     def is_known(self) -> bool:
-        """Test runners rule their headings with the same signs, but give them no stack."""
+        """Test runners rule their headings with the same signs, but give them no stack. The tool's traces of
+        launches and barriers have stacks, and are no errors."""
+        if _TRACED.match(self.headline):
+            return False
         stacked = self.kernel or self.host.frames or self.related
         return bool(stacked or self.headline.startswith(_OTHERS) or _kind(self.message) != "other")
 

@@ -29,8 +29,9 @@ _TROUBLES = [
         re.compile(r"(?:Error: )?(?:Target application (?:terminated before|doesn't)|No attachable)"),
         NOTHING_CHECKED,
     ),
-    (re.compile(r"Error: (?:Could not (?:run|connect)|Couldn't)"), NOTHING_CHECKED),
+    (re.compile(r"Error: (?:Could not (?:run|connect)|Couldn't)|Error launching target"), NOTHING_CHECKED),
     (re.compile(r"Internal (?:Sanitizer|Memcheck) (?:Error|Warning)|Error: Device not supported"), BROKE),
+    (re.compile(r"(?:Error: )?(?:Internal error enc|Unknown record type|Error in printing record)"), BROKE),
     (re.compile(r"Warning: .{0,200}Results might be incorrect"), BROKE),
     (re.compile(r"No CUDA-MEMCHECK results found"), DIED),
 ]

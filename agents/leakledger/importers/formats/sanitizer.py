@@ -10,7 +10,7 @@ from leakledger.importers.streams import Streams
 
 NAME = "AddressSanitizer and LeakSanitizer"
 
-_CUES = ("Sanitizer", "irect leak of ", " by thread T", "ASan ")
+_CUES = ("Sanitizer", "irect leak of ", " by thread T", "ASan ", "False leaks")
 
 
 class Reader:

@@ -68,12 +68,12 @@ class Reader:
                 process.command = tuple(word.text or "" for word in element.iterfind("argv/*"))
                 # Only a process that valgrind started goes on to say RUNNING.
                 process.forked = True
-                if any(text_of(word) == "--show-leak-kinds=none" for word in element.iterfind("vargv/arg")):
-                    process.gaps.append("Valgrind ran with --show-leak-kinds=none, so it lists no loss.")
+                audit.unlisted_by = _unlisted_by([text_of(word) for word in element.iterfind("vargv/arg")])
             case "status" if text_of(element, "state") == "RUNNING":
-                process.forked = False
+                process.forked, audit.running = False, True
             case "status":
                 tally.begin_last_search()
+                audit.running = False
             case "error":
                 self._error(audit, element, trace)
             case "fatal_signal":
@@ -82,6 +82,8 @@ class Reader:
                 detail = f"{event} at address {address}" if event and address else event
                 audit.errors[headline] = phrases.error(headline, trace, [(detail, NO_TRACE)])
             case "errorcounts":
+                # These follow the leak search. Valgrind closes the document when it crashes, too.
+                tally.checked = True
                 for pair in element:
                     if error := audit.errors.get(key := text_of(pair, "unique")):
                         audit.errors[key] = error._replace(count_seen=_number(pair, "count") or 1)
@@ -95,7 +97,6 @@ class Reader:
                     if (kind := phrases.KINDS.get(entry.tag.replace("_", " "))) and (size := _size(entry)):
                         tally.summarise(kind, size)
             case tag if tag == f"/{_ROOT}":
-                tally.checked = True
                 self._open.pop()
 
     def _error(self, audit: Audit, element: Element, trace: Trace) -> None:
@@ -117,6 +118,16 @@ class Reader:
             elif child.tag == "stack" and details:
                 details[-1] = (details[-1][0], self._traces.of_places(_places(child)))
         return details
+
+
+def _unlisted_by(options: list[str]) -> str | None:
+    """Of the options that choose the kinds of loss to list, the last stands."""
+    if "--xtree-leak=yes" in options:
+        return "--xtree-leak=yes"
+    chosen = [
+        option for option in options if option.startswith(("--show-leak-kinds=", "--show-reachable=yes"))
+    ]
+    return chosen[-1][:80] if chosen and not re.search("definite|all|yes", chosen[-1]) else None
 
 
 def _places(stack: Element) -> list[Located]:

@@ -22,6 +22,10 @@ class Audit:
     """Known from the start of the log alone."""
     allocations: int | None = None
     errors_counted: int = 0
+    running: bool = False
+    """It was seen to start and not yet to exit, so any leak search so far is one that it asked for."""
+    unlisted_by: str | None = None
+    """An option that keeps definite losses out of the records."""
     replaced: bool = False
     """It called exec, after which valgrind has nothing of it to check."""
 
@@ -36,11 +40,14 @@ class Audit:
             return process
         process.losses, process.errors = self.tally.losses(), list(self.errors.values())
         lost = any(loss.kind != "reachable" for loss in process.losses)
-        if not self.tally.checked and not self.replaced:
+        if (self.running or not self.tally.checked) and not self.replaced:
             process.gaps.append(
                 f"Valgrind's leak check of {self.who} is missing or unfinished: the log is cut short, "
-                "the process was killed, or -q or --leak-check=no left the summary out."
+                "the process was killed, valgrind stopped early, or -q or --leak-check=no "
+                "left the summary out."
             )
+        elif self.unlisted_by and not self.tally.summarised and self.tally.in_use != (0, 0):
+            process.gaps.append(f"Valgrind ran with {self.unlisted_by}, so it lists no definite loss.")
         elif self.errors_counted and self.tool and not (self.errors or lost or self.tally.has_records):
             process.gaps.append(f"Valgrind counted errors in {self.who} that the log does not show.")
         return process

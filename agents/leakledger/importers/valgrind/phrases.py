@@ -98,4 +98,4 @@ def _role(sentence: str, kind: FaultKind) -> str | None:
         return "created"
     if sentence.endswith("free'd"):
         return freed_role(kind)
-    return "allocated" if "alloc'd" in sentence else None
+    return "allocated" if "alloc'd" in sentence or sentence.endswith("client-defined") else None

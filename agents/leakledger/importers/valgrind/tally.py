@@ -24,6 +24,10 @@ class Tally:
         return bool(self._records or self._summarised)
 
     @property
+    def summarised(self) -> bool:
+        return bool(self._summary)
+
+    @property
     def begun(self) -> bool:
         return bool(self.has_records or self._summary or self.in_use)
 

@@ -22,7 +22,10 @@ _DETAIL = re.compile(
     r"General Protection|Illegal op|Integer divide|Non-existent physical|Location 0x"
 )
 # These have stacks too, but are no faults of memory.
-_NOT_AN_ERROR = re.compile(r"Open |Thread \d+:|Warning:|WARNING:|FILE DESCRIPTORS|valgrind: ")
+_NOT_AN_ERROR = re.compile(
+    r"Open |Thread \d+:|Warning:|WARNING:|FILE DESCRIPTORS|valgrind: |Blocks allocation contexts|"
+    r"This is usually caused by"
+)
 _ARGUMENT = re.compile(r"(?:\\.|\S)+")
 
 
@@ -46,6 +49,7 @@ class Transcript:
         self._block: _Block | None = None
         self._stack: list[str] | None = None
         self._repeats = 1
+        self._open_files = 0
 
     @property
     def is_valgrind(self) -> bool:
@@ -68,7 +72,7 @@ class Transcript:
         block, self._block, self._stack = self._block, None, None
         if block and block.record:
             self.audit.tally.add(block.record, self._traces.of_lines(block.lines))
-        elif block and (block.known or block.lines):
+        elif block and (block.known or (block.lines and "VALGRIND_PRINTF_BACKTRACE" not in block.lines[0])):
             # The list that -s prints at the end repeats each error, perhaps with its libraries unloaded.
             key = (block.headline, *map(address_of, block.lines))
             error = self.audit.errors.get(key) or self._error(block)
@@ -106,7 +110,7 @@ class Transcript:
                 self._open(_Block(text, known=known))
 
     def _banner(self, found: re.Match[str]) -> None:
-        self.audit.tool = found[1].lower()
+        self.audit.tool, self.audit.running = found[1].lower(), True
 
     def _command(self, found: re.Match[str]) -> None:
         words = _ARGUMENT.findall(found[1])
@@ -117,6 +121,7 @@ class Transcript:
 
     def _heap_summary(self, _: re.Match[str]) -> None:
         self.audit.tally.begin_last_search()
+        self.audit.running = False
 
     def _in_use(self, found: re.Match[str]) -> None:
         self.audit.tally.in_use = (number(found[1]), number(found[2]))
@@ -131,11 +136,22 @@ class Transcript:
         self.audit.tally.all_freed()
 
     def _error_summary(self, found: re.Match[str]) -> None:
-        self.audit.errors_counted = number(found[1])
+        self.audit.errors_counted = max(number(found[1]) - self._open_files, 0)
+        self.audit.running = False
         self.ended = self.audit.tally.checked
 
     def _context(self, found: re.Match[str]) -> None:
         self._repeats = number(found[1])
+
+    def _files(self, found: re.Match[str]) -> None:
+        """Newer releases count each file that was left open as an error."""
+        self._open_files = number(found[1])
+
+    def _unknown_instruction(self, _: re.Match[str]) -> None:
+        self._gap(
+            f"Valgrind met an instruction that it does not know in {self.audit.who}, and raised "
+            "SIGILL there. Build without AVX-512 or -march=native."
+        )
 
     def _gave_up(self, _: re.Match[str]) -> None:
         self._gap(f"Valgrind stopped listing the errors of {self.audit.who}; run it with --error-limit=no.")
@@ -159,6 +175,8 @@ _STATEMENTS: list[tuple[re.Pattern[str], Callable[[Transcript, re.Match[str]], N
     (re.compile(r"(?:All heap blocks were freed|No malloc'd blocks)"), Transcript._all_freed),
     (re.compile(rf"ERROR SUMMARY: ({NUMBER}) errors from"), Transcript._error_summary),
     (re.compile(rf"({NUMBER}) errors in context \d"), Transcript._context),
+    (re.compile(rf"FILE DESCRIPTORS: ({NUMBER}) open"), Transcript._files),
+    (re.compile(r"valgrind: Unrecognised instruction"), Transcript._unknown_instruction),
     (re.compile(r"More than \d+ (?:different|total) errors detected"), Transcript._gave_up),
     (re.compile(r"Valgrind's memory management: out of memory"), Transcript._out_of_memory),
 ]
