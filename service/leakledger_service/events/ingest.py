@@ -12,6 +12,7 @@ from leakledger_core.terms import Record
 from leakledger_service.database import Database
 from leakledger_service.events import store
 from leakledger_service.issues import tracking
+from leakledger_service.losses import parties
 from leakledger_service.losses import store as losses
 from leakledger_service.runs import processes, sites
 from leakledger_service.runs import store as runs
@@ -51,9 +52,12 @@ def _fold(connection: Connection, batch: Batch, news: Sequence[Event], run: Run,
         run, tally.expected_processes = state.report().run, state.end.processes if state.end else 0
     runs.save(connection, run, tally, just_started=RunStart in types)
 
-    # These two take locks that other runs need, so they come last.
+    # Tracking and the sums take locks that other runs need, so they come last.
     if losses_changed or types & {RunStart, RunEnd, Fault} or tally.completes(run) != was_complete:
-        tracking.update(connection, run.id, _for_tracking(connection, run, tally))
+        report = _for_tracking(connection, run, tally)
+        if losses_changed or RunStart in types:
+            parties.replace(connection, report)
+        tracking.update(connection, run.id, report)
     losses.replace(connection, run.id, before, losses.Entry.of(run, tally))
 
 

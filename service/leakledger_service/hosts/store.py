@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete, func, select
 
 from leakledger_core.heartbeat import Heartbeat
 from leakledger_core.terms import Name
@@ -52,6 +52,15 @@ def page(connection: Connection, chosen: HostQuery) -> Page[Host]:
         for row in rows
     )
     return Page[Host](items=tuple(items), next=following)
+
+
+def census(connection: Connection) -> dict[str, int]:
+    count = func.count()
+    silent, lingering = hosts.c.silent_after < datetime.now(UTC), hosts.c.lingering > 0
+    found = connection.execute(
+        select(count, count.filter(silent), count.filter(lingering)).select_from(hosts)
+    )
+    return dict(zip(("all", "silent", "lingering"), found.one(), strict=True))
 
 
 def forget(connection: Connection, name: str) -> bool:

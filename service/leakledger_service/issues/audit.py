@@ -62,5 +62,17 @@ def report_of(connection: Connection, run_id: str) -> Report:
     return RunState(run_id, events.everything(connection, run_id)).report()
 
 
+def previous(connection: Connection, run_id: str) -> str | None:
+    """The run before this one of its workload and source, other than a rank beside it."""
+    row = connection.execute(AUDITS.where(audits.c.run_id == run_id)).first()
+    if row is None or not row.workload:
+        return None
+    own = Audit(*row)
+    alike = audits.c.workload == own.workload, audits.c.source == own.source, ~own.alongside()
+    earlier = select(audits.c.run_id).where(*alike, audits.c.started < own.started)
+    found: str | None = connection.scalar(earlier.order_by(audits.c.started.desc()).limit(1))
+    return found
+
+
 def digest_of(description: Description) -> str:
     return digest([description.model_dump_json()])

@@ -5,13 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, select
+from sqlalchemy import Connection, Row, Select, bindparam, select
 
+from leakledger_core.report import Report
+from leakledger_core.sightings import Size
+from leakledger_core.state import RunState
 from leakledger_core.terms import Id, Time
+from leakledger_service.events import store as events
 from leakledger_service.issues import store
-from leakledger_service.issues.schemas import Component, HostCount, IssueDetail, Point, Track, VersionCount
+from leakledger_service.issues.schemas import (
+    Component,
+    HostCount,
+    Issue,
+    IssueDetail,
+    Point,
+    Track,
+    VersionCount,
+)
 from leakledger_service.issues.tables import SIZES, audits, sightings, tracks
 from leakledger_service.paging import Order, Page, Paging
+from leakledger_service.runs import processes
 
 # The most workloads, hosts and points of history that are listed.
 LISTED = 100
@@ -20,6 +33,12 @@ COUNTED = 2000
 
 _Rows = Sequence[Row[*tuple[Any, ...]]]
 _LATEST_FIRST = Order(tuple[Time, Id], sightings.c.started, sightings.c.run_id, descending=True)
+_LATEST_SIZES = (
+    select(*sightings.c[SIZES])
+    .where(sightings.c.fingerprint == bindparam("issue"))
+    .order_by(sightings.c.started.desc(), sightings.c.run_id.desc())
+    .limit(16)
+)
 
 
 def detail(connection: Connection, fingerprint: str) -> IssueDetail | None:
@@ -45,6 +64,25 @@ def detail(connection: Connection, fingerprint: str) -> IssueDetail | None:
 def runs(connection: Connection, fingerprint: str, paging: Paging) -> Page[Point]:
     found, after = _LATEST_FIRST.page(connection, _runs_with(fingerprint), paging)
     return Page[Point](items=tuple(map(_point, found)), next=after)
+
+
+def latest(connection: Connection, fingerprint: str) -> list[Size]:
+    """Its size in the latest runs that showed it, oldest first."""
+    found = connection.execute(_LATEST_SIZES, {"issue": fingerprint}).all()
+    return [Size(**row._asdict()) for row in reversed(found)]
+
+
+def last_sighting(connection: Connection, issue: Issue) -> Report:
+    """The report of its last run, with no findings or faults but its own."""
+    lost = processes.losses(connection, issue.last_run) if issue.space else []
+    named = {site for each in lost for verdict in each.verdicts for site in (verdict.site, *verdict.retains)}
+    standing = events.of_types(connection, issue.last_run, "run_start", "run_end", "fault")
+    report = RunState(
+        issue.last_run, [*standing, *lost, *events.sites(connection, issue.last_run, named)]
+    ).report()
+    findings = tuple(each for each in report.findings if each.fingerprint == issue.fingerprint)
+    faults = tuple(each for each in report.faults if each.fingerprint == issue.fingerprint)
+    return report.model_copy(update={"findings": findings, "faults": faults})
 
 
 def _runs_with(fingerprint: str) -> Select[*tuple[Any, ...]]:

@@ -25,8 +25,10 @@ _ORDERS = {
 }
 
 
-def page(connection: Connection, chosen: IssueQuery) -> Page[Issue]:
-    query = _selected(descriptions.c.brief).where(*_conditions(chosen))
+def page(connection: Connection, chosen: IssueQuery, *, whole_stacks: bool = False) -> Page[Issue]:
+    query = _selected(descriptions.c.body if whole_stacks else descriptions.c.brief).where(
+        *_conditions(chosen)
+    )
     found, after = _ORDERS[chosen.sort, chosen.order].page(connection, query, chosen)
     return Page[Issue](items=tuple(map(_issue, found)), next=after)
 

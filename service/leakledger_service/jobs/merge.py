@@ -46,16 +46,16 @@ def _absorb(whole: RunState, state: RunState) -> None:
             site.library,
             site.fingerprint,
         )
-        ids[id] = id if alike else _within(state.id, id)
+        ids[id] = id if alike else within(state.id, id)
         whole.apply(site.model_copy(update={"id": ids[id]}))
     for checkpoint in state.checkpoints.values():
         whole.apply(_renamed(checkpoint, state.id, ids))
     for mark in state.marks.values():
-        process = _within(state.id, mark.process)
+        process = within(state.id, mark.process)
         whole.apply(mark.model_copy(update={"process": process, "holdings": _placed(mark.holdings, ids)}))
     for id, fault in state.faults.items():
         if id in whole.faults and whole.faults[id].fingerprint != fault.fingerprint:
-            id = _within(state.id, id)
+            id = within(state.id, id)
         first = whole.faults.get(id)
         count = min(fault.count + (first.count if first else 0), MAX_COUNT)
         whole.faults[id] = (first or fault).model_copy(update={"id": id, "count": count})
@@ -66,7 +66,7 @@ def _renamed(checkpoint: Checkpoint, run_id: str, ids: Mapping[str, str]) -> Che
         verdict.model_copy(update={"retains": tuple(ids[id] for id in verdict.retains if id in ids)})
         for verdict in _placed(checkpoint.verdicts, ids)
     )
-    process, usage = _within(run_id, checkpoint.process), _placed(checkpoint.usage, ids)
+    process, usage = within(run_id, checkpoint.process), _placed(checkpoint.usage, ids)
     return checkpoint.model_copy(
         update={"process": process, "usage": usage, "verdicts": verdicts, "gaps": ()}
     )
@@ -81,7 +81,7 @@ def _placed(records: Iterable[_OfSite], ids: Mapping[str, str]) -> tuple[_OfSite
     )
 
 
-def _within(run_id: str, id: str) -> str:
+def within(run_id: str, id: str) -> str:
     """An id that no other run of the job has."""
     joined = f"{run_id}.{id}"
     return joined if len(joined) <= _MAX_ID and "." not in run_id else digest([run_id, id])

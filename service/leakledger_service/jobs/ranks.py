@@ -12,8 +12,8 @@ def gap(runs: Iterable[Run], of_processes: Iterable[int]) -> str | None:
     """The ranks are held against the label `ranks`, and against the highest that did report."""
     seen, expected = set(of_processes), 0
     for run in runs:
-        seen.update(_number(run, "rank"))
-        expected = max([expected, *_number(run, "ranks")])
+        seen.update(labelled(run, "rank"))
+        expected = max([expected, *labelled(run, "ranks")])
     expected = max(expected, max(seen, default=-1) + 1)
     absent = expected - len(seen)
     if not absent:
@@ -23,6 +23,6 @@ def gap(runs: Iterable[Run], of_processes: Iterable[int]) -> str | None:
     return f"Nothing has arrived from {absent} of this job's {expected} ranks ({named}{more})."
 
 
-def _number(run: Run, label: str) -> list[int]:
+def labelled(run: Run, label: str) -> list[int]:
     text = run.labels.get(label, "")
     return [int(text)] if text.isascii() and text.isdigit() else []

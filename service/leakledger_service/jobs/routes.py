@@ -1,6 +1,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
+from sqlalchemy import Connection
 
 from leakledger_core.report import Report
 from leakledger_core.state import RunState
@@ -37,14 +38,18 @@ def list_jobs(database: CurrentDatabase, chosen: Annotated[RunQuery, Query()]) -
 def get_job_report(database: CurrentDatabase, job: Name) -> Response:
     """One report for all the runs with this `job` label."""
     with database.snapshot() as connection:
-        ids = store.run_ids(connection, job)
-        if not ids:
-            raise HTTPException(404, f"There is no job {job!r}. `GET /api/v1/jobs` lists those there are.")
-        if store.size(connection, job) > MAX_REPORT_BYTES:
-            raise HTTPException(
-                409,
-                f"The job has over {readable(MAX_REPORT_BYTES)} of events, too much for one report. "
-                "Pass `job` to /losses, /memory or /runs instead.",
-            )
-        report = merge.report(job, (RunState(id, events.everything(connection, id)) for id in ids))
+        report = job_report(connection, job)
     return Response(report.model_dump_json(), media_type="application/json")
+
+
+def job_report(connection: Connection, job: str) -> Report:
+    ids = store.run_ids(connection, job)
+    if not ids:
+        raise HTTPException(404, f"There is no job {job!r}. `GET /api/v1/jobs` lists those there are.")
+    if store.size(connection, job) > MAX_REPORT_BYTES:
+        raise HTTPException(
+            409,
+            f"The job has over {readable(MAX_REPORT_BYTES)} of events, too much for one report. "
+            "Pass `job` to /losses, /memory or /runs instead.",
+        )
+    return merge.report(job, (RunState(id, events.everything(connection, id)) for id in ids))

@@ -38,3 +38,18 @@ loss_sums = Table(
     Column("runs", BigInteger, nullable=False),
     *(Column(column, BigInteger, nullable=False) for column in HALVES),
 )
+
+# Each run's losses by whose they are, which `losses` does not know. `definite` includes indirect ones.
+party_losses = Table(
+    "party_losses",
+    metadata,
+    run_column(),
+    Column("library", Text, primary_key=True),
+    Column("space", String(16), primary_key=True),
+    Column("side", String(16), primary_key=True),
+    # The run's start, in microseconds.
+    Column("started", BigInteger, nullable=False, index=True),
+    # In bytes, or for handles in blocks.
+    Column("definite", BigInteger, nullable=False),
+    Column("possible", BigInteger, nullable=False),
+)

@@ -8,12 +8,13 @@ from pydantic import Field
 from pydantic_core import from_json
 from sqlalchemy import BigInteger, ColumnElement, Connection, case, cast, func, literal, select
 
+from leakledger_core.history import Point
 from leakledger_core.terms import SPACES
 from leakledger_service.paging import Order
 from leakledger_service.runs import sites
 from leakledger_service.runs.tables import processes, runs
 from leakledger_service.runs.tally import Account, space_and_library
-from leakledger_service.samples.schemas import MAX_STEP, Memory, MemoryQuery, Point
+from leakledger_service.samples.schemas import MAX_STEP, Memory, MemoryQuery
 from leakledger_service.samples.store import UNPLACED
 from leakledger_service.samples.tables import samples
 from leakledger_service.sql import microseconds, moment
@@ -61,6 +62,8 @@ def _processes(chosen: MemoryQuery) -> _Conditions:
     conditions: _Conditions = []
     if chosen.run:
         conditions.append(processes.c.run_id == chosen.run)
+    if chosen.process:
+        conditions.append(processes.c.id == chosen.process)
     if origin := chosen.origin():
         conditions.append(processes.c.run_id.in_(select(runs.c.id).where(*origin)))
     if chosen.since:

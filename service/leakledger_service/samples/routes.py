@@ -2,12 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from leakledger_core.history import History
 from leakledger_core.terms import Id
 from leakledger_service.database import CurrentDatabase
 from leakledger_service.paging import Page
 from leakledger_service.runs.routes import NO_SUCH_RUN, require_run
-from leakledger_service.samples import memory, store
-from leakledger_service.samples.schemas import Memory, MemoryQuery, Sample, SampleQuery
+from leakledger_service.samples import history, memory, store
+from leakledger_service.samples.schemas import Memory, MemoryQuery, Sample, SampleQuery, Span
 
 router = APIRouter(tags=["samples"])
 
@@ -27,3 +28,11 @@ def list_samples(database: CurrentDatabase, id: Id, chosen: Annotated[SampleQuer
     with database.reading() as connection:
         require_run(connection, id)
         return store.page(connection, id, chosen)
+
+
+@router.get("/runs/{id}/history", responses=NO_SUCH_RUN)
+def get_history(database: CurrentDatabase, id: Id, span: Annotated[Span, Query()]) -> History:
+    """What a run's page draws: its memory by library over time, and its processes side by side."""
+    with database.snapshot() as connection:
+        require_run(connection, id)
+        return history.of_run(connection, id, span)

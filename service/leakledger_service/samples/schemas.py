@@ -1,7 +1,8 @@
 from datetime import datetime
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from leakledger_core.history import Point
 from leakledger_core.terms import Id, Record, Space
 from leakledger_service.paging import Page, Paging
 from leakledger_service.runs.filters import OriginFilter, QueryTime
@@ -9,9 +10,13 @@ from leakledger_service.runs.filters import OriginFilter, QueryTime
 MAX_STEP = 10**10
 
 
-class Window(Paging):
+class Span(BaseModel):
     since: QueryTime | None = Field(None, description="At or after this time.")
     until: QueryTime | None = Field(None, description="Before this time.")
+
+
+class Window(Span, Paging):
+    pass
 
 
 class SampleQuery(Window):
@@ -37,23 +42,11 @@ class Sample(Record):
 
 class MemoryQuery(Window, OriginFilter):
     run: Id | None = None
+    process: Id | None = Field(None, description="Only this process of `run`.")
     space: list[Space] = Field([], description="Only these spaces.")
     step: int | None = Field(
         None, ge=1, le=MAX_STEP, description="Seconds between points. By default, what fits one page."
     )
-
-
-class Held(Record):
-    library: str
-    space: Space
-    bytes: int
-    blocks: int
-
-
-class Point(Record):
-    time: datetime = Field(description="The start of the step. Each process counts with its last sample.")
-    processes: int
-    libraries: tuple[Held, ...]
 
 
 class Memory(Page[Point]):

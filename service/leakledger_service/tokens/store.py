@@ -26,14 +26,14 @@ def new_secret() -> str:
 def create(connection: Connection, request: TokenRequest) -> NewToken:
     secret = new_secret()
     scopes = " ".join(sorted(set(request.scopes)))
-    row = {"digest": _digest(secret), "name": request.name, "scopes": scopes, "created": datetime.now(UTC)}
+    row = {"digest": digest_of(secret), "name": request.name, "scopes": scopes, "created": datetime.now(UTC)}
     created = connection.execute(insert(tokens).values(row).returning(tokens, _ID)).one()
     return NewToken(**dict(_token(created)), token=secret)
 
 
 def register(connection: Connection, name: str, secret: str) -> None:
     """Accept this as an admin token unless it was revoked, and revoke any other with this name."""
-    digest, now = _digest(secret), datetime.now(UTC)
+    digest, now = digest_of(secret), datetime.now(UTC)
     others = (tokens.c.name == name, tokens.c.digest != digest, tokens.c.revoked.is_(None))
     connection.execute(update(tokens).where(*others).values(revoked=now))
     row = {"digest": digest, "name": name, "scopes": "admin", "created": now}
@@ -41,7 +41,11 @@ def register(connection: Connection, name: str, secret: str) -> None:
 
 
 def find(connection: Connection, secret: str) -> Token | None:
-    row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).first()
+    return by_digest(connection, digest_of(secret))
+
+
+def by_digest(connection: Connection, digest: str) -> Token | None:
+    row = connection.execute(_BY_DIGEST, {"digest": digest}).first()
     return _token(row) if row else None
 
 
@@ -70,6 +74,6 @@ def _token(row: Row[*tuple[Any, ...]]) -> Token:
     )
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # A token is 256 random bits, so salting or stretching would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()

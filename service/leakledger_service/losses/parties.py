@@ -1,0 +1,72 @@
+"""Losses over time, with the user's own apart from those of drivers and runtimes."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from sqlalchemy import BigInteger, Connection, Double, bindparam, cast, delete, func, literal, select
+
+from leakledger_core.report import Finding, Report
+from leakledger_core.terms import LOSSES, MAX_COUNT, VENDORS, Space
+from leakledger_service.losses.tables import party_losses
+from leakledger_service.runs.filters import RunFilter
+from leakledger_service.runs.tables import runs
+from leakledger_service.sql import MICROSECOND, microseconds
+from leakledger_service.statements import put_many, replacing
+
+Side = Literal["own", "vendors", "suppressed"]
+
+_CLEAR = delete(party_losses).where(party_losses.c.run_id == bindparam("run"))
+
+
+class Lost(NamedTuple):
+    """What the runs that started in one step lost: bytes, or for handles blocks."""
+
+    step: int
+    side: Side
+    space: Space
+    library: str
+    definite: float
+    possible: float
+
+
+def replace(connection: Connection, report: Report) -> None:
+    """The report needs only its losses. A run has no place in time until its start has arrived."""
+    if report.run.started is None:
+        return
+    sums: dict[tuple[str, Space, Side], list[int]] = defaultdict(lambda: [0, 0])
+    for finding in report.findings:
+        if finding.kind in LOSSES:
+            size = finding.blocks if finding.space == "handle" else finding.bytes
+            sums[finding.library, finding.space, _side(finding)][finding.kind == "possible"] += size
+    run = {"run_id": report.run.id, "started": microseconds(report.run.started)}
+    rows = [
+        run
+        | {"library": library, "space": space, "side": side}
+        | {"definite": min(definite, MAX_COUNT), "possible": min(possible, MAX_COUNT)}
+        for (library, space, side), (definite, possible) in sums.items()
+    ]
+    connection.execute(_CLEAR, {"run": report.run.id})
+    put_many(connection, replacing(connection, party_losses), rows)
+
+
+def over_time(connection: Connection, chosen: RunFilter, start: datetime, step: timedelta) -> list[Lost]:
+    """Steps are counted from `start`, which is no later than `chosen.since`."""
+    table = party_losses.c
+    length = literal(step // MICROSECOND, BigInteger)
+    number = ((table.started - literal(microseconds(start), BigInteger)) // length).label("step")
+    rows = select(number, party_losses).where(table.started >= microseconds(chosen.since or start))
+    if chosen.until:
+        rows = rows.where(table.started < microseconds(chosen.until))
+    if origin := chosen.origin():
+        rows = rows.where(table.run_id.in_(select(runs.c.id).where(*origin)))
+    found = rows.subquery().c
+    group = found.step, found.side, found.space, found.library
+    sums = (func.sum(cast(found[kind], Double)) for kind in ("definite", "possible"))
+    return [Lost(*row) for row in connection.execute(select(*group, *sums).group_by(*group))]
+
+
+def _side(finding: Finding) -> Side:
+    if finding.suppressed:
+        return "suppressed"
+    return "vendors" if finding.responsible in VENDORS else "own"
