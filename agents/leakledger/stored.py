@@ -17,11 +17,12 @@ from typing import NoReturn, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from leakledger import delivery, spool
-from leakledger.commands.serve import local_events, local_runs
+from leakledger.commands.serve import history_of, local_events, local_history, local_runs
 from leakledger.drain import BATCH_MISSING, Unavailable, one_line
 from leakledger.errors import UserError
 from leakledger.home import home
 from leakledger_core.events import Batch, Event, Gap, RunEnd, RunStart
+from leakledger_core.history import History
 from leakledger_core.report import Report, Run
 from leakledger_core.state import RunState
 
@@ -49,6 +50,21 @@ def find_report(run: str) -> Report:
         raise UserError(one_line(str(error))) from None
     except OSError as error:
         raise UserError(f"cannot read {error.filename!r}: {error.strerror}; check LEAKLEDGER_HOME") from None
+
+
+def find_history(run_id: str) -> History | None:
+    """From wherever the run is kept. A report's file holds none, and the page says so."""
+    if not _ID.fullmatch(run_id):
+        return None
+    with suppress(Unavailable, OSError):
+        events, unbroken = _spooled(run_id)
+        if unbroken and any(isinstance(event, RunStart) for event in events):
+            return history_of(run_id, events)
+        if history := local_history(run_id):
+            return history
+        if delivery.named_server():
+            return _get(History, f"runs/{run_id}/history", _ANSWER_SECONDS, {})
+    return None
 
 
 def _is_file(run: str) -> bool:

@@ -1,1 +1,1 @@
-"""The central service: ingest, storage and the REST API."""
+"""The central service: ingest, storage, the REST API and the dashboard."""

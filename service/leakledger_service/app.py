@@ -12,6 +12,8 @@ from fastapi.responses import JSONResponse
 
 from leakledger_core.events import Batch
 from leakledger_service import bodies, health, metrics, openapi, upkeep
+from leakledger_service.dashboard import site as dashboard
+from leakledger_service.dashboard.kit import Kit
 from leakledger_service.database import Database
 from leakledger_service.errors import BadFields, DatabaseUnavailable, Problem, bad_fields, unavailable
 from leakledger_service.events import routes as events
@@ -30,11 +32,14 @@ _PREFIX = "/api/v1"
 
 
 def create_app(
-    database: Database, before_query: Callable[[], None] | None = None, policy: upkeep.Policy | None = None
+    database: Database,
+    before_query: Callable[[], None] | None = None,
+    policy: upkeep.Policy | None = None,
+    kit: Kit | None = None,
 ) -> FastAPI:
     """`before_query` can bring in batches that wait elsewhere, so that the answer includes them.
 
-    With no `policy`, nothing is thinned or deleted.
+    With no `policy`, nothing is thinned or deleted. With no `kit`, there is no dashboard.
     """
 
     @asynccontextmanager
@@ -47,7 +52,7 @@ def create_app(
         title="LeakLedger",
         version=version("leakledger"),
         lifespan=lifespan,
-        # FastAPI's pages for browsing the API load their scripts from a CDN.
+        # FastAPI's pages for browsing the API load their scripts from a CDN. The dashboard has its own.
         docs_url=None,
         redoc_url=None,
         # Behind a proxy that adds TLS, a redirect could send a client and its token to plain HTTP.
@@ -61,6 +66,8 @@ def create_app(
     app.include_router(_api(before_query))
     app.include_router(metrics.router)
     app.include_router(health.router)
+    if kit:
+        dashboard.install(app, kit, before_query)
     openapi.add_schema(app, Batch)
     return app
 

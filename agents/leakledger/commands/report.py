@@ -18,6 +18,7 @@ class Format(StrEnum):
     sarif = "sarif"
     junit = "junit"
     markdown = "markdown"
+    html = "html"
 
 
 _BY_SUFFIX = {
@@ -27,6 +28,8 @@ _BY_SUFFIX = {
     ".csv": Format.csv,
     ".xml": Format.junit,
     ".md": Format.markdown,
+    ".html": Format.html,
+    ".htm": Format.html,
 }
 
 Run = Annotated[
@@ -59,16 +62,17 @@ def report(
     fail_on: options.FailOn = None,
     fail_on_vendors: options.FailOnVendors = False,
 ) -> None:
-    """Show a past run, or export it for CI, a spreadsheet or a bug report."""
+    """Show a past run, or export it for CI, a spreadsheet, a ticket or a bug report."""
     from leakledger.formats.destination import export
-    from leakledger.stored import find_report
+    from leakledger.stored import find_history, find_report
     from leakledger_core.gate import gate
 
     with suppress(OSError):
         if output and output.is_file() and output.samefile(run):
             raise UserError(f"--output would overwrite the report {run!r}; give it another file")
     found = find_report(run)
-    export(found, form or _implied_by(output), output)
+    form = form or _implied_by(output)
+    export(found, form, output, find_history(found.run.id) if form is Format.html else None)
     if fail_on:
         raise typer.Exit(gate(found, fail_on.value, vendors=fail_on_vendors))
 

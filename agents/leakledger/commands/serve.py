@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from leakledger_core.events import Event
+    from leakledger_core.history import History
     from leakledger_core.report import Run
+    from leakledger_service.dashboard.kit import Kit
     from leakledger_service.database import Database
     from leakledger_service.listener import Tls
     from leakledger_service.upkeep import Policy
@@ -56,7 +58,7 @@ def serve(
     keep_runs: Annotated[str, _days("keep-runs", "Delete older runs and their findings.")] = _FOREVER,
     keep_traces: Annotated[str, _days("keep-traces", "Delete older single allocs and frees.")] = _FOREVER,
 ) -> None:
-    """Serve the REST API, with this user's runs and those that agents post."""
+    """Serve the dashboard and the REST API, with this user's runs and those that agents post."""
     from leakledger.drain import one_line
     from leakledger_service.errors import SetupError
     from leakledger_service.listener import Tls, check_proxies
@@ -95,6 +97,7 @@ def _serve(host: str, port: int, tls: "Tls | None", proxies: list[str], policy: 
     from leakledger.spool_watch import SpoolWatch, meant_for_another
     from leakledger_service import listener
     from leakledger_service.app import create_app
+    from leakledger_service.dashboard import signing
     from leakledger_service.tokens import admin
 
     with ExitStack() as stack:
@@ -102,7 +105,8 @@ def _serve(host: str, port: int, tls: "Tls | None", proxies: list[str], policy: 
         token_file = _state_folder() / "token"
         database = stack.enter_context(closing(_database()))
         database.migrate()
-        if admin.is_revoked(database, admin.install(database, token_file)):
+        token = admin.install(database, token_file)
+        if revoked := admin.is_revoked(database, token):
             typer.echo(f"The token in {token_file} was revoked. For a new one, delete the file.", err=True)
         if not (tls or proxies or listener.is_local(socket)):
             typer.echo(
@@ -111,12 +115,29 @@ def _serve(host: str, port: int, tls: "Tls | None", proxies: list[str], policy: 
             )
         if meant_for_another(host, socket.getsockname()[1]):
             typer.echo("This user's runs go to another service, so the spool is left for it.", err=True)
-            app = create_app(database, policy=policy)
+            app = create_app(database, policy=policy, kit=kit())
         else:
             watch = stack.enter_context(SpoolWatch(partial(_store, database)))
-            app = create_app(database, watch.catch_up, policy)
-        _announce(listener.url_of(socket, "https" if tls else "http"), token_file)
+            app = create_app(database, watch.catch_up, policy, kit())
+        url = listener.url_of(socket, "https" if tls else "http")
+        _announce(url, token_file, None if revoked else signing.link(database, url, token))
         listener.answer(app, socket, tls, proxies)
+
+
+def kit() -> "Kit":
+    """The parts of the dashboard that the agent's commands use too."""
+    from leakledger.formats import destination, markdown
+    from leakledger.formats.html import templates
+    from leakledger.uploads import import_logs
+    from leakledger_service.dashboard.kit import Kit
+
+    return Kit(
+        environment=templates.environment,
+        assets=templates.assets(),
+        export=destination.formatted,
+        vendor_report=markdown.of_issue,
+        import_logs=import_logs,
+    )
 
 
 def _database() -> "Database":
@@ -152,10 +173,17 @@ def _store(database: "Database", body: bytes) -> None:
         raise Unavailable(f"the spool waits for the database {database.name}: {error}") from None
 
 
-def _announce(url: str, token_file: Path) -> None:
+def _announce(url: str, token_file: Path, link: str | None) -> None:
+    from leakledger_service.sessions.store import CODE_LIFE
+
     typer.echo(f"LeakLedger is serving at {url}")
     typer.echo("For losses by library:")
     typer.echo(f'  curl -H "Authorization: Bearer $(cat {shlex.quote(str(token_file))})" {url}/api/v1/losses')
+    if link:
+        typer.echo(
+            f"For the dashboard, this link signs you in once, within {CODE_LIFE.seconds // 60} minutes:"
+        )
+        typer.echo(f"  {link}")
 
 
 def local_runs() -> Iterator["Run"]:
@@ -181,6 +209,40 @@ def local_events(run_id: str) -> list["Event"]:
 
     with _reading() as connection:
         return store.everything(connection, run_id)
+
+
+def local_history(run_id: str) -> "History | None":
+    """None if that database does not have the run."""
+    if not _has_database():
+        return None
+    from leakledger_service.runs import store
+    from leakledger_service.samples import history
+    from leakledger_service.samples.schemas import Span
+
+    with _reading() as connection:
+        return history.of_run(connection, run_id, Span()) if store.exists(connection, run_id) else None
+
+
+def history_of(run_id: str, events: list["Event"]) -> "History":
+    """For a run that is still in the spool. It goes through a throwaway database, to come out the same."""
+    from tempfile import TemporaryDirectory
+
+    from leakledger_core.events import Batch
+    from leakledger_service.database import Database
+    from leakledger_service.engines import sqlite_url
+    from leakledger_service.events.ingest import ingest
+    from leakledger_service.samples import history
+    from leakledger_service.samples.schemas import Span
+
+    needed = tuple(event for event in events if event.type in ("run_start", "site", "checkpoint"))
+    with (
+        TemporaryDirectory() as folder,
+        closing(Database(sqlite_url(Path(folder, _DATABASE_FILE)))) as database,
+    ):
+        database.migrate()
+        ingest(database, Batch(run=run_id, sender="report", sequence=0, events=needed))
+        with database.reading() as connection:
+            return history.of_run(connection, run_id, Span())
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TextIO
 
-from leakledger.formats import csv_, json_, junit, markdown, sarif, text
+from leakledger.formats import csv_, html, json_, junit, markdown, sarif, text
 from leakledger_core.report import Report
 
 WRITERS: dict[str, Callable[[Report, TextIO], None]] = {
@@ -13,4 +13,5 @@ WRITERS: dict[str, Callable[[Report, TextIO], None]] = {
     "sarif": sarif.write,
     "junit": junit.write,
     "markdown": markdown.write,
+    "html": html.write,
 }

@@ -26,6 +26,7 @@ _LINE_LENGTH = 400
 _CELL_LENGTH = 80
 _COMMAND_LENGTH = 1000
 _WIDTH = 110
+_REPLACED = "Private folders, user names and host names are shown as `<path>`, `<user>` and `<host>`."
 
 
 def write(report: Report, file: TextIO) -> None:
@@ -40,15 +41,37 @@ def write(report: Report, file: TextIO) -> None:
         *_libraries(report.libraries),
         *_pools(report.pools),
         *_versions(report),
-        "Private folders, user names and host names are shown as `<path>`, `<user>` and `<host>`.",
+        _REPLACED,
     ]
     file.write("\n\n".join(blocks) + "\n")
+
+
+def of_issue(report: Report, fingerprint: str) -> str:
+    """The same for one fingerprint. It gives no verdict on the run, whose other findings it leaves out."""
+    losses = tuple(each for each in standing.losses(report) if each.fingerprint == fingerprint)
+    faults = tuple(each for each in report.faults if each.fingerprint == fingerprint)
+    only = {"findings": losses, "faults": faults, "sites": (), "libraries": (), "checkpoints": ()}
+    report = anonymous(report.model_copy(update=only))
+    blocks = [
+        "## LeakLedger report",
+        *_circumstances(report),
+        *_gaps(standing.gaps(report)),
+        *_entries("Faults", report.faults),
+        *_entries("Losses", report.findings),
+        *_versions(report),
+        _REPLACED,
+    ]
+    return "\n\n".join(blocks) + "\n"
 
 
 def _opening(report: Report) -> Iterator[str]:
     headline = describe.headline(report).removeprefix("LeakLedger: ")
     yield "## LeakLedger report"
     yield f"**{_escaped(headline[:1].upper() + headline[1:])}**"
+    yield from _circumstances(report)
+
+
+def _circumstances(report: Report) -> Iterator[str]:
     if report.run.command:
         yield _code_block([f"$ {shortened(inert(describe.command(report.run)), _COMMAND_LENGTH)}"])
     if ending := describe.failed_ending(report.run):

@@ -1,0 +1,59 @@
+"""Amounts, times and verdicts, shorter than a terminal has them."""
+
+from datetime import UTC, datetime
+
+from markupsafe import Markup, escape
+
+from leakledger.formats.describe import inert
+from leakledger.terminal.findings import _MEANINGS
+from leakledger.terminal.words import counted
+from leakledger_core.report import Finding
+from leakledger_core.sightings import Description, Size
+from leakledger_core.terms import Amount, Space, readable
+
+_AGES = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def quantity(value: float, space: Space | None) -> str:
+    """A number in the unit of its space. Faults have no space."""
+    if space in (None, "handle"):
+        return counted(round(value), "handle" if space else "time")
+    return readable(value)
+
+
+def magnitude(amount: Amount | Finding | Size, space: Space | None) -> int:
+    if space is None and isinstance(amount, Size):
+        return amount.faults
+    return amount.blocks if space == "handle" else amount.bytes
+
+
+def size(amount: Amount | Finding | Size, space: Space | None) -> str:
+    # A log's summary can give blocks without their bytes.
+    if space not in (None, "handle") and amount.blocks and not amount.bytes:
+        return counted(amount.blocks, "block")
+    return quantity(magnitude(amount, space), space)
+
+
+def meaning(item: Finding | Description) -> str:
+    said: dict[str, str] = {str(key): text for key, text in _MEANINGS.items()}
+    return said.get(item.reason or item.kind, "")
+
+
+def stamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def ago(time: datetime, now: datetime) -> str:
+    seconds = (now - time).total_seconds()
+    if not -60 < seconds < 60 * 86400:
+        return f"{time.astimezone(UTC):%Y-%m-%d}"
+    ages = (f"{counted(int(seconds // scale), unit)} ago" for unit, scale in _AGES if seconds >= scale)
+    return next(ages, "just now")
+
+
+def code_spans(sentence: str) -> Markup:
+    """Our sentences put code between backticks."""
+    parts = [escape(inert(part)) for part in sentence.replace("\n", " ").split("`")]
+    if len(parts) % 2 == 0:
+        return Markup("`").join(parts)
+    return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in enumerate(parts))

@@ -1,0 +1,101 @@
+"""Who may see a page, and what a change needs besides."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from fastapi import Depends, HTTPException, Request
+from starlette.datastructures import FormData
+
+from leakledger_core.terms import MAX_BATCH_BYTES, readable
+from leakledger_service.dashboard.pages import SignedOut
+from leakledger_service.database import CurrentDatabase
+from leakledger_service.sessions import store
+from leakledger_service.sessions.store import Session
+from leakledger_service.tokens.schemas import Scope
+
+SMALL_FORM = 64 * 2**10
+MAX_FILES = 100
+
+
+def cookie_name(request: Request) -> str:
+    """Services on two ports of a host share its cookies. Under HTTPS, no other host can set this one."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    name = f"leakledger-{port}" if port.isascii() and port.isdecimal() else "leakledger"
+    return f"__Host-{name}" if request.scope["scheme"] == "https" else name
+
+
+def session_of(request: Request, database: CurrentDatabase) -> Session | None:
+    """Each request asks the database, so a session ends with its token on every replica."""
+    request.state.session = None
+    if cookie := request.cookies.get(cookie_name(request)):
+        with database.reading() as connection:
+            request.state.session = store.find(connection, cookie)
+    session: Session | None = request.state.session
+    return session
+
+
+async def signed_in(session: Annotated[Session | None, Depends(session_of)]) -> Session:
+    if session is None:
+        raise SignedOut
+    return session
+
+
+SignedIn = Annotated[Session, Depends(signed_in)]
+
+
+async def from_our_page(request: Request) -> None:
+    """SameSite does not tell one port of a host from another, and these headers do."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site:
+        ours = site == "same-origin"
+    else:
+        ours = origin is None or origin.partition("://")[2] == request.headers.get("host")
+    if not ours:
+        raise HTTPException(403, "This request came from another site's page, so nothing was changed.")
+
+
+async def read_form(request: Request, limit: int) -> FormData:
+    length = request.headers.get("content-length", "")
+    if not length.isdecimal() or "content-encoding" in request.headers:
+        raise HTTPException(411, "Send the form as a browser does: uncompressed, and with its length.")
+    if int(length) > limit:
+        advice = " Compress the log with gzip, or use `leakledger import`." * (limit == MAX_BATCH_BYTES)
+        raise HTTPException(413, f"This is over the limit of {readable(limit)}.{advice}")
+    return await request.form(max_files=MAX_FILES, max_part_size=limit)
+
+
+def change(scope: Scope, limit: int = SMALL_FORM) -> Callable[..., AsyncIterator[FormData]]:
+    """The guard of a route that changes something. It gives the form."""
+
+    async def checked(request: Request, session: SignedIn) -> AsyncIterator[FormData]:
+        await from_our_page(request)
+        if not session.token.allows(scope):
+            raise HTTPException(403, f"This needs a token with the scope `{scope}`. Sign in with one.")
+        form = await read_form(request, limit)
+        try:
+            if not session.has_key(text(form, "key")):
+                raise HTTPException(
+                    403,
+                    "This browser lacks the key that it got at sign-in, so nothing was changed. "
+                    "Allow scripts and site data here, and sign in again.",
+                )
+            yield form
+        finally:
+            await form.close()
+
+    return checked
+
+
+def text(form: FormData, name: str) -> str:
+    """As it was typed: a browser sends each line's end as CRLF."""
+    value = form.get(name)
+    return value.replace("\r\n", "\n") if isinstance(value, str) else ""
+
+
+def local_path(target: str) -> str:
+    """Where to go after a form, which is never another site. Browsers read a backslash as a slash."""
+    plain = target.isascii() and target.isprintable() and "\\" not in target
+    if plain and target.startswith("/") and not target.startswith("//"):
+        return urlsplit(target)._replace(fragment="").geturl()
+    return "/"

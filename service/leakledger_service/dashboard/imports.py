@@ -1,0 +1,53 @@
+"""Takes pasted or dropped logs in, as `leakledger import` does."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.datastructures import FormData, UploadFile
+
+from leakledger_core.terms import MAX_BATCH_BYTES
+from leakledger_service.dashboard import access
+from leakledger_service.dashboard.kit import Kit
+from leakledger_service.dashboard.pages import new_router, render
+from leakledger_service.database import CurrentDatabase, Database
+from leakledger_service.events.ingest import ingest
+
+AT_ONCE = 2
+# A longer paste is not sent back with a refusal.
+_ECHOED = 2**20
+
+router = new_router()
+
+
+@router.get("/import")
+def import_page(request: Request) -> Response:
+    return render(request, "import.html", limit=MAX_BATCH_BYTES)
+
+
+@router.post("/import")
+async def import_logs(
+    request: Request,
+    database: CurrentDatabase,
+    form: Annotated[FormData, Depends(access.change("ingest", MAX_BATCH_BYTES))],
+) -> Response:
+    turns = request.app.state.import_turns
+    return await to_thread.run_sync(_import, request, database, form, limiter=turns)
+
+
+def _import(request: Request, database: Database, form: FormData) -> Response:
+    kit: Kit = request.app.state.kit
+    files = (each for each in form.getlist("file") if isinstance(each, UploadFile))
+    logs = [(repr(each.filename), each.file.read()) for each in files if each.filename]
+    pasted, labels = access.text(form, "text"), access.text(form, "labels")
+    if pasted.strip():
+        logs.append(("The pasted text", pasted.encode(errors="replace")))
+    lines = [line.strip() for line in labels.split("\n") if line.strip()]
+    batches = kit.import_logs(logs, lines) if logs else "Choose a file, or paste a log."
+    if isinstance(batches, str):
+        kept = {"pasted": pasted if len(pasted) <= _ECHOED else "", "labels": labels}
+        return render(request, "import.html", 422, limit=MAX_BATCH_BYTES, problem=batches, **kept)
+    receipts = [ingest(database, batch) for batch in batches]
+    known = "?again=1" if all(receipt.repeated for receipt in receipts) else ""
+    return RedirectResponse(f"/runs/{receipts[0].run}{known}", 303)

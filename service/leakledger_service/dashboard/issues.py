@@ -1,0 +1,97 @@
+"""The list of issues, one issue, and reviews."""
+
+from typing import Annotated, Literal, get_args
+
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import FormData
+
+from leakledger_core.sightings import IssueKind
+from leakledger_core.terms import SPACES, VENDORS, Id, Party
+from leakledger_service.dashboard import access
+from leakledger_service.dashboard.access import SignedIn
+from leakledger_service.dashboard.pages import PAGE_SIZE, new_router, parameters, render
+from leakledger_service.database import CurrentDatabase
+from leakledger_service.issues import detail, store
+from leakledger_service.issues.audit import report_of
+from leakledger_service.issues.schemas import Decision, Detection, IssueQuery, ReviewState
+
+router = new_router()
+
+_PARTIES: dict[str | None, list[Party]] = {
+    "own": [party for party in get_args(Party) if party not in VENDORS],
+    "vendors": list(VENDORS),
+}
+_FINGERPRINTS = TypeAdapter(list[Id])
+
+
+class Choice(IssueQuery):
+    """The API's parameters, and two that stand for several of its values."""
+
+    status: Literal["open", "all"] | Detection = "open"
+    side: Literal["own", "vendors"] | None = None
+
+    def spelled_out(self) -> IssueQuery:
+        groups = {"all": [], "open": ["new", "ongoing", "regressed"]}
+        detection = self.detection or groups.get(self.status, [self.status])
+        responsible = self.responsible or _PARTIES.get(self.side, [])
+        return self.model_copy(update={"detection": detection, "responsible": responsible})
+
+
+@router.get("/issues")
+def issue_list(request: Request, database: CurrentDatabase) -> Response:
+    choice = parameters(request, Choice, limit=PAGE_SIZE)
+    with database.reading() as connection:
+        page = store.page(connection, choice.spelled_out(), whole_stacks=True)
+        exist = bool(page.items or store.page(connection, IssueQuery(limit=1)).items)
+        trends = {each.fingerprint: detail.latest(connection, each.fingerprint) for each in page.items}
+    options = {"kinds": get_args(IssueKind), "spaces": SPACES, "reviews": get_args(ReviewState)}
+    return render(request, "issues.html", page=page, choice=choice, exist=exist, trends=trends, **options)
+
+
+@router.post("/issues/review")
+def review(
+    database: CurrentDatabase, session: SignedIn, form: Annotated[FormData, Depends(access.change("admin"))]
+) -> Response:
+    """Of one issue or of several. A form with no field for a note leaves each its own."""
+    try:
+        fingerprints = _FINGERPRINTS.validate_python(form.getlist("fingerprint"))
+        decision = Decision.model_validate({name: access.text(form, name) for name in ("state", "note")})
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+    with database.writing() as connection:
+        found = store.named(connection, set(fingerprints))
+        if not found:
+            raise HTTPException(404, "No issue was chosen that still exists, so nothing was changed.")
+        for issue in found:
+            own = decision if "note" in form else Decision(state=decision.state, note=issue.review.note)
+            store.review(connection, issue.fingerprint, own, session.token.name)
+    return RedirectResponse(access.local_path(access.text(form, "next")), 303)
+
+
+@router.get("/issues/{fingerprint}")
+def issue_page(request: Request, database: CurrentDatabase, fingerprint: Id) -> Response:
+    with database.snapshot() as connection:
+        issue = detail.detail(connection, fingerprint)
+        if issue is None:
+            raise _missing(fingerprint)
+        report = detail.last_sighting(connection, issue)
+    return render(request, "issue.html", issue=issue, report=report)
+
+
+@router.get("/issues/{fingerprint}/vendor.md")
+def vendor_report(request: Request, database: CurrentDatabase, fingerprint: Id) -> Response:
+    with database.snapshot() as connection:
+        found = store.named(connection, [fingerprint])
+        if not found:
+            raise _missing(fingerprint)
+        report = report_of(connection, found[0].last_run)
+    return PlainTextResponse(request.app.state.kit.vendor_report(report, fingerprint))
+
+
+def _missing(fingerprint: str) -> HTTPException:
+    return HTTPException(
+        404, f"There is no issue {fingerprint}. An issue goes when all its runs have expired."
+    )

@@ -1,0 +1,113 @@
+"""What every page shares: its headers, its template's setting, and errors that a person can read."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from jinja2 import Environment
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+
+from leakledger_service.errors import DatabaseUnavailable, bad_fields, unavailable
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+PAGE_SIZE = 50
+
+_Query = TypeVar("_Query", bound=BaseModel)
+
+
+class SignedOut(Exception):
+    """The request has no session that still holds."""
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return partial(_answer, super().get_route_handler())
+
+
+def new_router() -> APIRouter:
+    return APIRouter(route_class=_Route)
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    environment: Environment = request.app.state.templates
+    session = getattr(request.state, "session", None)
+    setting = {
+        "served": True,
+        "token": session and session.token,
+        "path": request.scope["path"],
+        "query": request.query_params,
+        "here": partial(here, request),
+        "origin": str(request.base_url).rstrip("/"),
+        "now": datetime.now(UTC),
+    }
+    return HTMLResponse(environment.get_template(template).render(setting | values), status)
+
+
+def url(path: str, /, **parameters: object) -> str:
+    """A parameter that is None or empty is left out, and a list is repeated."""
+    query = urlencode({k: v for k, v in parameters.items() if v not in (None, "")}, doseq=True)
+    return f"{path}?{query}" if query else path
+
+
+def here(request: Request, path: str | None = None, /, **changes: object) -> str:
+    """This page's address with some parameters changed, and back at the start of its list."""
+    return url(
+        path or request.scope["raw_path"].decode("latin-1"), **_given(request) | {"cursor": None} | changes
+    )
+
+
+def parameters(request: Request, model: type[_Query], **fixed: object) -> _Query:
+    """A form sends its empty fields too, and those choose nothing."""
+    lists = {name for name, field in model.model_fields.items() if isinstance(field.default, list)}
+    given = {name: values if name in lists else values[-1] for name, values in _given(request).items()}
+    try:
+        return model.model_validate(given | fixed)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
+
+
+def _given(request: Request) -> dict[str, list[str]]:
+    given: dict[str, list[str]] = {}
+    for name, value in request.query_params.multi_items():
+        if value.strip():
+            given.setdefault(name, []).append(value)
+    return given
+
+
+async def _answer(handle: Callable[[Request], Awaitable[Response]], request: Request) -> Response:
+    try:
+        response = await handle(request)
+    except SignedOut:
+        back = here(request) if request.method == "GET" else "/"
+        response = RedirectResponse(url("/sign-in", next=None if back == "/" else back), 303)
+    except HTTPException as error:
+        response = _problem(request, error.status_code, error.detail)
+    except RequestValidationError as error:
+        field = bad_fields(error.errors()).detail[0]
+        name = next((part for part in reversed(field.loc) if isinstance(part, str)), "request")
+        form = "Write it as NAME=VALUE" if name == "label" else field.msg
+        response = _problem(request, 422, f"The value of `{name}` cannot be used. {form}.")
+    except DatabaseUnavailable as error:
+        response = _problem(request, 503, unavailable(error).detail)
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _problem(request: Request, status: int, message: str) -> Response:
+    return render(request, "problem.html", status, status=status, message=message)

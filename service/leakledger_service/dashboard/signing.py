@@ -1,0 +1,95 @@
+"""Signing in with a token or a one-use code, and out."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
+
+from leakledger_service.dashboard import access
+from leakledger_service.dashboard.pages import new_router, render
+from leakledger_service.database import CurrentDatabase, Database
+from leakledger_service.sessions import store
+from leakledger_service.sessions.store import Secrets, Session
+from leakledger_service.tokens import store as tokens
+
+router = new_router()
+
+
+def link(database: Database, url: str, token: str) -> str:
+    """It signs in whoever opens it first."""
+    with database.writing() as connection:
+        return f"{url}/sign-in?code={store.new_code(connection, token)}"
+
+
+@router.get("/sign-in")
+def sign_in_page(
+    request: Request,
+    database: CurrentDatabase,
+    session: Annotated[Session | None, Depends(access.session_of)],
+    code: str = "",
+    next: str = "/",
+) -> Response:
+    if not code:
+        return render(request, "sign_in.html", next=next)
+    with database.writing() as connection:
+        secrets = store.redeem(connection, code)
+    if secrets:
+        return _admit(request, secrets, next)
+    if session:
+        return RedirectResponse(access.local_path(next), 303)
+    return _refuse(request, next, "This link has been used, or has expired. Paste a token instead.")
+
+
+@router.post("/sign-in", dependencies=[Depends(access.from_our_page)])
+async def sign_in(request: Request, database: CurrentDatabase) -> Response:
+    form = await access.read_form(request, access.SMALL_FORM)
+    secret, target = access.text(form, "token").strip(), access.text(form, "next")
+    await form.close()
+    return await run_in_threadpool(_trade, request, database, secret, target)
+
+
+@router.post("/sign-out", dependencies=[Depends(access.from_our_page)])
+def sign_out(request: Request, database: CurrentDatabase) -> Response:
+    """It needs no key, so that a browser that has lost its own can still leave."""
+    name = access.cookie_name(request)
+    if cookie := request.cookies.get(name):
+        with database.writing() as connection:
+            store.end(connection, cookie)
+    response = RedirectResponse("/sign-in", 303)
+    response.delete_cookie(name, secure=request.scope["scheme"] == "https", httponly=True)
+    return response
+
+
+def _trade(request: Request, database: Database, secret: str, target: str) -> Response:
+    with database.reading() as connection:
+        token = tokens.find(connection, secret)
+    if token is None:
+        return _refuse(request, target, "This service does not know the token. Ask its operator for one.")
+    if token.revoked:
+        return _refuse(request, target, "This token has been revoked. Ask the operator for another.")
+    if not token.allows("read"):
+        return _refuse(request, target, "This token can only post. The dashboard needs the scope `read`.")
+    with database.writing() as connection:
+        store.end(connection, request.cookies.get(access.cookie_name(request), ""))
+        secrets = store.begin(connection, secret)
+    return _admit(request, secrets, target)
+
+
+def _admit(request: Request, secrets: Secrets, target: str) -> Response:
+    """The page's script takes the key from the fragment, which no request carries."""
+    response = RedirectResponse(f"{access.local_path(target)}#key={secrets.key}", 303)
+    response.set_cookie(
+        access.cookie_name(request),
+        secrets.cookie,
+        max_age=int(store.SESSION_LIFE.total_seconds()),
+        secure=request.scope["scheme"] == "https",
+        httponly=True,
+        # So that a link in a ticket opens its page.
+        samesite="lax",
+    )
+    return response
+
+
+def _refuse(request: Request, target: str, problem: str) -> Response:
+    return render(request, "sign_in.html", 403, next=target, problem=problem)

@@ -1,0 +1,47 @@
+"""Puts the pages together, behind the sign-in."""
+
+import hashlib
+from collections.abc import Callable
+from importlib import resources
+from pathlib import PurePath
+
+from anyio import CapacityLimiter
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from jinja2 import PackageLoader
+
+from leakledger_service.dashboard import hosts, imports, issues, overview, reference, runs, signing
+from leakledger_service.dashboard.access import signed_in
+from leakledger_service.dashboard.kit import Kit
+from leakledger_service.dashboard.pages import new_router, url
+
+_PACKAGE = "leakledger_service.dashboard"
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+_assets = new_router()
+
+# These show nothing of any run.
+OPEN = (signing.router, reference.router, _assets)
+GUARDED = (overview.router, issues.router, runs.router, hosts.router, imports.router)
+
+
+def install(app: FastAPI, kit: Kit, before_query: Callable[[], None] | None) -> None:
+    own = {file.name: file.read_text("utf-8") for file in (resources.files(_PACKAGE) / "static").iterdir()}
+    assets = {**kit.assets, **own}
+    edition = hashlib.sha256(repr(sorted(assets.items())).encode()).hexdigest()[:12]
+    templates = kit.environment(PackageLoader(_PACKAGE))
+    templates.globals.update(url=url, asset=lambda name: url(f"/static/{name}", v=edition))
+    app.state.kit, app.state.assets, app.state.templates = kit, assets, templates
+    app.state.import_turns = CapacityLimiter(imports.AT_ONCE)
+
+    guards = [Depends(signed_in), *([Depends(before_query)] if before_query else [])]
+    for router in (*OPEN, *GUARDED):
+        app.include_router(router, dependencies=[] if router in OPEN else guards, include_in_schema=False)
+
+
+@_assets.get("/static/{name}")
+async def asset(request: Request, name: str) -> Response:
+    """Pages name these with a digest of them all, so a browser may keep them."""
+    if name not in request.app.state.assets:
+        raise HTTPException(404, "There is no such file.")
+    lasting = {"Cache-Control": "public, max-age=31536000, immutable"} if "v" in request.query_params else {}
+    return Response(request.app.state.assets[name], 200, lasting, _TYPES[PurePath(name).suffix])
