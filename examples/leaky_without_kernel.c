@@ -22,6 +22,9 @@ static float process_batch(cl_context context, cl_command_queue queue, float val
     check(clEnqueueCopyBuffer(queue, input, result, 0, 0, BYTES, 0, NULL, NULL));
     float first;
     check(clEnqueueReadBuffer(queue, result, CL_TRUE, 0, sizeof first, &first, 0, NULL, NULL));
+#ifdef FIXED
+    check(clReleaseMemObject(result));
+#endif
     return first;
 }
 
