@@ -8,4 +8,5 @@
 const struct hook *opencl_entry_hook(const char *name);
 bool opencl_saw_driver(void);
 bool opencl_copy(const struct copy *copy);
-void opencl_copies_done(void);
+/* Waits for the copies that are under way. False if one of them failed. */
+bool opencl_copies_done(void);

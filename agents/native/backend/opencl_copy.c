@@ -10,14 +10,39 @@ static size_t device_count;
 
 static bool succeeded(word status) { return (int32_t)status == 0; }
 
-void opencl_copies_done(void) {
+/* Reads that are under way. Waiting for each of many small ones takes several times as long. */
+static word reads[MAX_PIECES];
+static size_t read_count;
+static bool read_failed;
+
+static void finish_reads(void) {
+    if (!read_count) return;
+    bool finished = succeeded(OPENCL(queue, clFinish, 0));
+    read_failed |= !finished || !succeeded(opencl_call(queue, SLOT_clWaitForEvents,
+                                                       (const word[9]){read_count, (word)reads}));
+    for (size_t i = 0; i < read_count; i++) {
+        OPENCL(reads[i], clReleaseEvent, 0);
+        reads[i] = 0;
+    }
+    read_count = 0;
+}
+
+static void leave(void) {
+    finish_reads();
     if (queue) OPENCL(queue, clReleaseCommandQueue, 0);
     context = device = queue = 0;
 }
 
+bool opencl_copies_done(void) {
+    leave();
+    bool whole = !read_failed;
+    read_failed = false;
+    return whole;
+}
+
 static bool enter(word wanted) {
     if (wanted == context) return queue;
-    opencl_copies_done();
+    leave();
     word devices[MAX_DEVICES];
     size_t bytes = 0;
     if (!wanted ||
@@ -36,6 +61,15 @@ static bool enter(word wanted) {
 static bool read_buffer(word buffer, word offset, const struct copy *copy) {
     return succeeded(
         OPENCL(queue, clEnqueueReadBuffer, buffer, BLOCKING, offset, copy->length, (word)copy->destination));
+}
+
+/* The driver keeps the buffer until the read is over, even if the workload releases it. */
+static bool begin_read(const struct copy *copy) {
+    if (read_count == COUNT(reads)) finish_reads();
+    bool begun = succeeded(OPENCL(queue, clEnqueueReadBuffer, copy->block->address, !BLOCKING, copy->offset,
+                                  copy->length, (word)copy->destination, 0, 0, (word)&reads[read_count]));
+    read_count += begun;
+    return begun;
 }
 
 /* For a buffer that the host is not allowed to read. */
@@ -74,5 +108,7 @@ bool opencl_copy(const struct copy *copy) {
                                 block->address + copy->offset, copy->length));
     word flags = opencl_info(block->address, SLOT_clGetMemObjectInfo, OPENCL_MEM_FLAGS);
     if (flags & (OPENCL_MEM_HOST_WRITE_ONLY | OPENCL_MEM_HOST_NO_ACCESS)) return read_through_another(copy);
-    return read_buffer(block->address, copy->offset, copy);
+    /* The workload may free its own memory as soon as it has released the buffer over it. */
+    if (flags & OPENCL_MEM_USE_HOST_PTR) return read_buffer(block->address, copy->offset, copy);
+    return begin_read(copy);
 }

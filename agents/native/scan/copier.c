@@ -84,7 +84,8 @@ static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
     cuda_copies_done();
     hip_copies_done();
     hsa_copies_done();
-    opencl_copies_done();
+    if (!opencl_copies_done())
+        for (uint32_t i = 0; i < count && i < MAX_PIECES; i++) mailbox->pieces[i].status = PIECE_FAILED;
     pthread_mutex_unlock(&in_driver);
 }
 
