@@ -76,3 +76,19 @@ def test_libraries_with_their_own_runtimes_each_keep_theirs(rocm, tmp_path):
     MAIN {{ use("{first}"), use("{second}"); }}"""
     audited = audit(rocm.program(text, tmp_path))
     assert (audited.stdout, verdicts(audited)) == ("100\n177\n", {1001: "reachable"})
+
+
+@simulated
+def test_functions_from_dlvsym(rocm, tmp_path):
+    text = f"""
+    #define FIND(handle, name) ((__typeof__(name) *)dlvsym(handle, #name, "hip_4.2"))
+    MAIN {{
+        void *block, *hip = dlopen("{rocm.hip}", RTLD_LAZY);
+        OK(FIND(hip, hipMalloc)(&block, 1001));
+        OK(FIND(RTLD_DEFAULT, hipMalloc)(&block, 1002));
+        OK(hipMalloc(&block, 1003));
+        OK(FIND(RTLD_NEXT, hipFree)(block));
+        assert(!dlerror() && !dlvsym(hip, "hipMalloc", "hip_0") && strstr(dlerror(), "hip_0"));
+        assert(dlvsym(RTLD_NEXT, "puts", "GLIBC_2.2.5") == dlsym(RTLD_NEXT, "puts"));
+    }}"""
+    assert verdicts(audit(rocm.program(text, tmp_path, rocm.hip))) == {1001: "definite", 1002: "definite"}

@@ -245,6 +245,40 @@ def test_functions_from_dlsym_and_from_hip_get_proc_address(rocm, tmp_path):
     )
 
 
+@simulated
+def test_the_calls_of_newer_releases(run):
+    audited = run("""
+    int hipExtHostAlloc(), hipLibraryLoadData(), hipLibraryGetKernel(), hipLibraryUnload();
+    int hipGetDriverEntryPoint();
+    #define LOAD(library) OK(hipLibraryLoadData(library, "code", NULL, NULL, 0, NULL, NULL, 0))
+    void *kernel;
+    MAIN {
+        void *block, *library;
+        __typeof__(hipMalloc) *allocate;
+        OK(hipExtHostAlloc(&block, 2001ul, 0));
+        OK(hipGetDriverEntryPoint("hipMalloc", &allocate, 0ul, NULL));
+        OK(allocate(&block, 1001));
+        LOAD(&library);
+        LOAD(&library);
+        OK(hipLibraryGetKernel(&kernel, library, "kernel"));
+        LOAD(&library);
+        OK(hipLibraryUnload(library));
+    }""")
+    assert (verdicts(audited), verdicts(audited, "pinned")) == ({1001: "definite"}, {2001: "definite"})
+    assert handles(audited) == [("hipLibraryLoadData", "definite"), ("hipLibraryLoadData", "reachable")]
+
+
+@simulated
+def test_memory_is_in_use_through_the_second_address_of_any_of_its_bytes(run):
+    audited = run("""
+    void *alias;
+    MAIN {
+        char *host = malloc(2001);
+        OK(hipHostRegister(host, 2001, 0) || hipHostGetDevicePointer(&alias, host + 64, 0));
+    }""")
+    assert verdicts(audited, "pinned") == {2001: "possible"}
+
+
 @pytest.mark.parametrize("segment", ["OK(hipMalloc(&kept, 2 * MIB))", "kept = mapped(2 * MIB, 1)"])
 def test_a_pools_segment_is_not_counted_beside_its_blocks(run, segment):
     audited = run(f"""{MAPPED}

@@ -11,7 +11,8 @@ from support.hook_tables import hook_table
 GLIBC = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0"}
 FROM_LIBC = {
     *("__libc_start_main", "exit", "_exit", "_Exit", "quick_exit"),
-    *("dlsym", "dlopen", "dlclose", "free", "realloc", "makecontext", "sigaltstack", "sigaction", "signal"),
+    *("dlsym", "dlvsym", "dlopen", "dlclose", "free", "realloc"),
+    *("makecontext", "sigaltstack", "sigaction", "signal"),
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
     *("bsd_signal", "sysv_signal", "__sysv_signal"),
@@ -21,7 +22,13 @@ FOR_POOLS = {
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
     *("leakledger_v1_open", "leakledger_v1_pool_alloc", "leakledger_v1_pool_free"),
 }
-ONLY_LOOKED_UP = {"GOMP_OFFLOAD_alloc", "GOMP_OFFLOAD_free", "ompt_libomp_connect"}
+ONLY_LOOKED_UP = {
+    "GOMP_OFFLOAD_alloc",
+    "GOMP_OFFLOAD_free",
+    "ompt_libomp_connect",
+    "GOMP_OFFLOAD_managed_alloc",
+    "GOMP_OFFLOAD_page_locked_host_alloc",
+}
 
 
 def exports(path):

@@ -15,7 +15,7 @@ from openmp.offloading import (
     compile_with,
     gcc_can_offload,
 )
-from support.programs import LOST, Audited
+from support.programs import LOST, Audited, build
 from support.tools import missing, need
 
 
@@ -100,3 +100,17 @@ def test_fortran_arrays_are_mapped_with_their_descriptors(tmp_path, environment)
 def test_a_run_that_fell_back_to_the_host_is_not_called_clean(tidy, environment):
     audited = Audited(tidy, env=environment | {"OMP_TARGET_OFFLOAD": "disabled"})
     assert (audited.status, audited.report["complete"]) == (3, False)
+
+
+def test_a_newer_plugins_own_allocators_are_a_gap(tmp_path):
+    """A stand-in for the plugin, whose function is looked up as libgomp does."""
+    plugin = "long GOMP_OFFLOAD_managed_alloc(int device, long size) { return size; }"
+    program = """
+    #include <dlfcn.h>
+    int main(int count, char **paths) {
+        return ((long (*)())dlsym(dlopen(paths[1], RTLD_NOW), "GOMP_OFFLOAD_managed_alloc"))(0, 7l);
+    }"""
+    library = build(plugin, tmp_path / "plugin.so", "-shared", api=None)
+    audited = Audited(build(program, tmp_path / "program", api=None), library)
+    assert audited.status == 7
+    assert "program used libgomp's pinned or managed allocators, which was not intercepted." in audited.gaps

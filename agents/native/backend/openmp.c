@@ -37,6 +37,19 @@ static void handle_associate(struct call *call) {
     if (!block) hold(address);
 }
 
+/* The call names only the host's address. */
+static void handle_disassociate(struct call *call) {
+    if (!call_forward(call) || !ledger_lock()) return;
+    struct block *block, *associated = NULL;
+    size_t count = 0;
+    for (uint32_t number = 1; (block = ledger_record(TABLE_BLOCKS, number)); number++)
+        if (block->born && block->type == TYPE_OPENMP_POINTER && block->parent == ARGUMENT(call, parent))
+            associated = block, count++;
+    /* Of several devices' blocks, any may still be associated. */
+    if (count == 1) BLOCK_CHANGE(associated, associated->parent = 0);
+    ledger_unlock();
+}
+
 static bool has_cuda(void) {
     static struct presence cuda = {.prefix = "libcuda.so"};
     return lookup_present(&cuda);

@@ -28,10 +28,13 @@ enum block_type openmp_type_at(word address);
 void gomp_prepare(word plugin, word runtime);
 void gomp_handle_alloc(struct call *call);
 void gomp_handle_free(struct call *call);
+void gomp_handle_unfollowed(struct call *call);
 void gomp_handle_target(struct call *call);
 void gomp_handle_target_data(struct call *call);
 void gomp_handle_enter_exit(struct call *call);
 
 void ompt_handle_connect(struct call *call);
+/* Sees, and may change, the name in each dlopen. */
+void ompt_find_libomp(const char **name, word caller);
 /* Whether libomptarget reports its allocations to us. */
 bool ompt_connected(void);

@@ -185,6 +185,12 @@ void gomp_handle_alloc(struct call *call) {
     else openmp_record(site_of_call(call, SPACE_DEVICE), call->result, size, 0, BLOCK_UNPROVABLE);
 }
 
+/* libgomp cuts this memory up for omp_alloc by itself. */
+void gomp_handle_unfollowed(struct call *call) {
+    facts_unhooked("libgomp's pinned or managed allocators");
+    call_forward(call);
+}
+
 /* The plugin returns true for success, where `handle_release` expects a status of 0. */
 static word free_with_status(word device, word address, word real) {
     return !((bool (*)(word, word))real)(device, address);

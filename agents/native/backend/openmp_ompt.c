@@ -8,7 +8,6 @@
 #include "driver/drivers.h"
 #include "fault/frees.h"
 #include "hook/origin.h"
-#include "hook/passage.h"
 #include "python/api.h"
 #include "python/frames.h"
 #include "stack/objects.h"
@@ -151,15 +150,9 @@ static bool find_libomp(const struct object *object, void *path) {
 
 /* To connect, libomptarget has libLLVM open "libomp.so". Where that name is not on the library path, as on
  * Debian, this fails in silence and no callback is ever made. It is given the libomp that is loaded. */
-static void look_at_dlopen(const struct passage *passage, const word *registers) {
-    (void)passage;
-    enum { RETURN_ADDRESS = 7 };
-    const char *name = (const char *)registers[0];
-    struct object caller;
-    if (name && name[0] == 'l' && strcmp(name, "libomp.so") == 0 && !initialized && run_folder() &&
-        object_at(registers[RETURN_ADDRESS], &caller) &&
-        (is_named(&caller, "libLLVM") || is_named(&caller, "libomptarget")))
-        objects_each(find_libomp, (word *)registers);
+void ompt_find_libomp(const char **name, word caller) {
+    struct object object;
+    if (*name && (*name)[0] == 'l' && strcmp(*name, "libomp.so") == 0 && !initialized && run_folder() &&
+        object_at(caller, &object) && (is_named(&object, "libLLVM") || is_named(&object, "libomptarget")))
+        objects_each(find_libomp, name);
 }
-
-EXPORT_PASSAGE(dlopen, look_at_dlopen);

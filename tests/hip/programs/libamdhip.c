@@ -115,6 +115,7 @@ hipError_t hipMalloc(void **pointer, size_t size) { return allocate(pointer, siz
 hipError_t hipMallocManaged(void **pointer, size_t size, unsigned flags) { return allocate(pointer, size, HOST); }
 hipError_t hipHostMalloc(void **pointer, size_t size, unsigned flags) { return allocate(pointer, size, HOST); }
 hipError_t hipMallocHost(void **pointer, size_t size) { return hipHostMalloc(pointer, size, 0); }
+hipError_t hipExtHostAlloc(void **pointer, size_t size, unsigned flags) { return allocate(pointer, size, HOST); }
 hipError_t hipMallocAsync(void **pointer, size_t size, hipStream_t stream) { return hipMalloc(pointer, size); }
 hipError_t hipFree(void *pointer) { ENTER; return discard(pointer); }
 hipError_t hipHostFree(void *pointer) { return hipFree(pointer); }
@@ -139,6 +140,9 @@ hipError_t hipHostRegister(void *host, size_t size, unsigned flags) {
 }
 
 hipError_t hipHostUnregister(void *host) { SUCCEED(hsa_amd_memory_unlock(host)); }
+
+/* A device sees registered memory at another address. */
+hipError_t hipHostGetDevicePointer(void **alias, void *host, unsigned flags) { SUCCEED(*alias = (void *)PITCH); }
 
 /* The handle begins with the size. */
 hipError_t hipIpcOpenMemHandle(void **pointer, hipIpcMemHandle_t handle, unsigned flags) {
@@ -232,6 +236,9 @@ MAKES(hipArrayCreate, hipArray_t, const HIP_ARRAY_DESCRIPTOR *array)
 MAKES(hipMalloc3DArray, hipArray_t, const hipChannelFormatDesc *format, hipExtent extent, unsigned flags)
 MAKES(hipMallocMipmappedArray, hipMipmappedArray_t, const hipChannelFormatDesc *format, hipExtent extent,
       unsigned levels, unsigned flags)
+MAKES(hipLibraryLoadData, void *, const void *code)
+MAKES(hipLibraryGetKernel, void *, void *library, const char *name)
+DESTROYS(hipLibraryUnload, void *)
 DESTROYS(hipStreamDestroy, hipStream_t)
 DESTROYS(hipEventDestroy, hipEvent_t)
 DESTROYS(hipMemPoolDestroy, hipMemPool_t)
@@ -277,4 +284,8 @@ hipError_t hipGetProcAddress(const char *name, void **function, int version, uin
     snprintf(twin, sizeof twin, "%s%s", name, flags == 2 ? "_spt" : "");
     if (!(*function = dlsym(library, twin))) *function = dlsym(library, name);
     return last = *function ? hipSuccess : hipErrorInvalidValue;
+}
+
+hipError_t hipGetDriverEntryPoint(const char *name, void **function, uint64_t flags, void *status) {
+    return hipGetProcAddress(name, function, 0, flags, status);
 }

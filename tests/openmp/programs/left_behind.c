@@ -33,6 +33,10 @@ STEP void associate(void) {
     associated_with = malloc(2006);
     void *device = omp_target_alloc(2006, DEVICE); // reachable 2006
     omp_target_associate_ptr(associated_with, device, 2006, 0, DEVICE);
+    static char for_a_while[2007];
+    device = omp_target_alloc(2007, DEVICE); // definite 2007
+    omp_target_associate_ptr(for_a_while, device, 2007, 0, DEVICE);
+    omp_target_disassociate_ptr(for_a_while, DEVICE);
 }
 
 STEP void keep_mappings(void) {
