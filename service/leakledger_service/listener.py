@@ -102,4 +102,6 @@ def answer(
     )
     # Or each full collection would walk all that the imports built, and hold up a request for it.
     gc.freeze()
+    # A large report is a million objects with no cycles, and by default they are walked again and again.
+    gc.set_threshold(100_000)
     uvicorn.Server(config).run([listener])

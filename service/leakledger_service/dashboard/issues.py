@@ -6,6 +6,7 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import Connection
 from starlette.datastructures import FormData
 
 from leakledger_core.sightings import IssueKind
@@ -20,7 +21,7 @@ from leakledger_service.issues.schemas import Decision, Detection, IssueQuery, R
 
 router = new_router()
 
-_PARTIES: dict[str | None, list[Party]] = {
+PARTIES: dict[str | None, list[Party]] = {
     "own": [party for party in get_args(Party) if party not in VENDORS],
     "vendors": list(VENDORS),
 }
@@ -31,12 +32,12 @@ class Choice(IssueQuery):
     """The API's parameters, and two that stand for several of its values."""
 
     status: Literal["open", "all"] | Detection = "open"
-    side: Literal["own", "vendors"] | None = None
+    side: Literal["own", "vendors", "all"] | None = None
 
     def spelled_out(self) -> IssueQuery:
         groups = {"all": [], "open": ["new", "ongoing", "regressed"]}
         detection = self.detection or groups.get(self.status, [self.status])
-        responsible = self.responsible or _PARTIES.get(self.side, [])
+        responsible = self.responsible or PARTIES.get(self.side, [])
         return self.model_copy(update={"detection": detection, "responsible": responsible})
 
 
@@ -44,11 +45,17 @@ class Choice(IssueQuery):
 def issue_list(request: Request, database: CurrentDatabase) -> Response:
     choice = parameters(request, Choice, limit=PAGE_SIZE)
     with database.reading() as connection:
+        # A driver's noise would bury the user's own, so a list that nothing narrows begins with those.
+        if choice.model_fields_set <= {"status", "sort", "order", "cursor", "limit"}:
+            own = choice.model_copy(update={"side": "own"})
+            choice = own if _any(connection, own) else choice
+        hidden = choice.side == "own" and _any(connection, choice.model_copy(update={"side": "vendors"}))
         page = store.page(connection, choice.spelled_out(), whole_stacks=True)
-        exist = bool(page.items or store.page(connection, IssueQuery(limit=1)).items)
+        exist = bool(page.items) or _any(connection, Choice(status="all"))
         trends = {each.fingerprint: detail.latest(connection, each.fingerprint) for each in page.items}
     options = {"kinds": get_args(IssueKind), "spaces": SPACES, "reviews": get_args(ReviewState)}
-    return render(request, "issues.html", page=page, choice=choice, exist=exist, trends=trends, **options)
+    found = {"page": page, "exist": exist, "hidden": hidden, "trends": trends}
+    return render(request, "issues.html", choice=choice, **found, **options)
 
 
 @router.post("/issues/review")
@@ -89,6 +96,12 @@ def vendor_report(request: Request, database: CurrentDatabase, fingerprint: Id) 
             raise _missing(fingerprint)
         report = report_of(connection, found[0].last_run)
     return PlainTextResponse(request.app.state.kit.vendor_report(report, fingerprint))
+
+
+def _any(connection: Connection, choice: Choice) -> bool:
+    return bool(
+        store.page(connection, choice.spelled_out().model_copy(update={"cursor": None, "limit": 1})).items
+    )
 
 
 def _missing(fingerprint: str) -> HTTPException:

@@ -10,11 +10,12 @@ from sqlalchemy import Connection, func, select
 
 from leakledger_core.report import Run
 from leakledger_core.terms import SPACES, Space
+from leakledger_service.dashboard.issues import PARTIES
 from leakledger_service.dashboard.pages import new_router, parameters, render
 from leakledger_service.database import CurrentDatabase
 from leakledger_service.hosts import store as hosts
 from leakledger_service.issues import store as issues
-from leakledger_service.issues.schemas import IssueQuery
+from leakledger_service.issues.schemas import Issue, IssueQuery
 from leakledger_service.issues.tables import audits
 from leakledger_service.losses import parties
 from leakledger_service.losses.parties import Lost
@@ -84,7 +85,10 @@ def overview(request: Request, database: CurrentDatabase) -> Response:
                 for side in ("own", "vendors", "suppressed")
             },
             audited=_audited(connection, chosen),
-            news=issues.page(connection, news, whole_stacks=True),
+            news=_news(connection, news),
+            noise=issues.page(
+                connection, news.model_copy(update={"responsible": PARTIES["vendors"], "detection": ["new"]})
+            ).items,
             largest=issues.page(connection, _largest(news, space), whole_stacks=True),
             filling=_filling(connection, chosen, now),
             latest=run_store.page(connection, RunQuery(**dict(chosen), limit=_LISTED)).items,
@@ -126,6 +130,17 @@ def _libraries(rows: Iterable[Lost], steps: int) -> list[Library]:
         library = found.setdefault(row.library, Library(row.library, [0] * steps, [0] * steps))
         library.definite[row.step], library.possible[row.step] = row.definite, row.possible
     return sorted(found.values(), key=lambda each: (-sum(each.definite) - sum(each.possible), each.name))
+
+
+def _news(connection: Connection, news: IssueQuery) -> list[Issue]:
+    """What has come back, then what is new: the user's own, and a driver's or runtime's fatal faults."""
+    parts: tuple[dict[str, object], ...] = (
+        {"detection": ["regressed"]},
+        {"detection": ["new"], "responsible": PARTIES["own"]},
+        {"detection": ["new"], "responsible": PARTIES["vendors"], "kind": ["crash", "device-fault"]},
+    )
+    pages = (issues.page(connection, news.model_copy(update=part), whole_stacks=True) for part in parts)
+    return [issue for page in pages for issue in page.items][:_LISTED]
 
 
 def _largest(news: IssueQuery, space: Space) -> IssueQuery:

@@ -55,6 +55,8 @@ def render(request: Request, template: str, status: int = 200, /, **values: Any)
         "origin": str(request.base_url).rstrip("/"),
         "now": datetime.now(UTC),
     }
+    # Freeing a large report takes a while, so it is kept until the answer has gone.
+    request.state.shown = values
     return HTMLResponse(environment.get_template(template).render(setting | values), status)
 
 

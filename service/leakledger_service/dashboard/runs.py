@@ -1,5 +1,6 @@
 """The list of runs, one run or job, and two runs compared."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import Header, HTTPException, Request, Response
@@ -18,12 +19,13 @@ from leakledger_service.runs.schemas import RunQuery
 from leakledger_service.runs.tables import runs
 from leakledger_service.samples import history
 from leakledger_service.samples.schemas import Span
+from leakledger_service.sql import EPOCH
 
 router = new_router()
 
 _SUFFIXES = {"html": "html", "json": "json", "csv": "csv", "sarif": "sarif", "junit": "xml", "markdown": "md"}
-# The edition of a page that its script already has.
-_Known = Annotated[str | None, Header(alias="X-Edition")]
+# When the run was last heard of, by the page that its script already has.
+_Known = Annotated[str | None, Header(alias="X-Heard")]
 
 
 class View(Span):
@@ -48,22 +50,21 @@ def run_list(request: Request, database: CurrentDatabase) -> Response:
 def run_page(request: Request, database: CurrentDatabase, id: Id, known: _Known = None) -> Response:
     view = parameters(request, View)
     with database.snapshot() as connection:
-        if (edition := _edition(connection, runs.c.id == id)) == known:
+        if str(heard := _heard(connection, runs.c.id == id)) == known:
             return Response(status_code=204)
         report, past = _report(connection, id), history.of_run(connection, id, view)
         before = previous(connection, id)
-    values = {"edition": edition, "before": before}
-    return render(request, "run.html", report=report, history=past, view=view, **values)
+    return render(request, "run.html", report=report, history=past, view=view, heard=heard, before=before)
 
 
 @router.get("/jobs/{job:path}")
 def job_page(request: Request, database: CurrentDatabase, job: Name, known: _Known = None) -> Response:
     view = parameters(request, View)
     with database.snapshot() as connection:
-        if (edition := _edition(connection, runs.c.job == job)) == known:
+        if str(heard := _heard(connection, runs.c.job == job)) == known:
             return Response(status_code=204)
         report, past = job_report(connection, job), history.of_job(connection, job, view)
-    return render(request, "run.html", report=report, history=past, view=view, edition=edition, job=job)
+    return render(request, "run.html", report=report, history=past, view=view, heard=heard, job=job)
 
 
 @router.get("/runs/{id}/download")
@@ -102,6 +103,6 @@ def _report(connection: Connection, run_id: str) -> Report:
     return report_of(connection, run_id)
 
 
-def _edition(connection: Connection, which: ColumnElement[bool]) -> str:
-    """It changes with every batch of these runs."""
-    return str(connection.scalar(select(func.max(runs.c.updated)).where(which)))
+def _heard(connection: Connection, which: ColumnElement[bool]) -> datetime:
+    """When the latest batch of these runs came."""
+    return connection.scalar(select(func.max(runs.c.updated)).where(which)) or EPOCH

@@ -6,14 +6,13 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from leakledger.formats import describe, standing
+from leakledger.formats import standing
 from leakledger.formats.html import charts, flame
 from leakledger.formats.html.charts import Chart
-from leakledger.formats.html.wording import magnitude
+from leakledger.formats.html.wording import duration, magnitude
 from leakledger.terminal import entries
 from leakledger.terminal.entries import Entry
 from leakledger.terminal.faults import is_noise
-from leakledger.terminal.words import duration
 from leakledger_core.events import LIFETIME_BOUNDS, Blamed, Failure
 from leakledger_core.history import Course, History, ProcessCourse
 from leakledger_core.report import Finding, ProcessRow, Report, SiteRow
@@ -32,8 +31,8 @@ _PARTS = {
     "unaccounted_bytes": "Context and unaccounted",
 }
 BUCKETS = [
-    *(f"up to {duration(bound)}" for bound in LIFETIME_BOUNDS),
-    f"over {duration(LIFETIME_BOUNDS[-1])}",
+    *(f"within {duration(bound)}" for bound in LIFETIME_BOUNDS),
+    f"after {duration(LIFETIME_BOUNDS[-1])}",
 ]
 
 
@@ -63,8 +62,6 @@ class RunPage:
     def __init__(self, report: Report, history: History | None, find: str = "") -> None:
         """`find` narrows the lists to what has all of its words."""
         self._report, self._history, self._words = report, history, find.casefold().split()
-        headline = describe.headline(report).removeprefix("LeakLedger: ")
-        self.headline = headline[:1].upper() + headline[1:]
         own, faults = entries.own(report), [fault for fault in report.faults if not is_noise(fault)]
         kinds = {finding.kind for finding in own}
         if faults or kinds & {"definite", "indirect"}:

@@ -1,17 +1,35 @@
 """Amounts, times and verdicts, shorter than a terminal has them."""
 
+import re
 from datetime import UTC, datetime
 
 from markupsafe import Markup, escape
 
+from leakledger.formats import describe
 from leakledger.formats.describe import inert
+from leakledger.terminal import words
 from leakledger.terminal.findings import _MEANINGS
 from leakledger.terminal.words import counted
-from leakledger_core.report import Finding
+from leakledger_core.report import Finding, Report
 from leakledger_core.sightings import Description, Size
 from leakledger_core.terms import Amount, Space, readable
 
 _AGES = (("day", 86400), ("hour", 3600), ("minute", 60))
+_EXACT = re.compile(r"[\d,]+ bytes \(([\d,.]+ [MGT]iB)\)")
+
+
+def rounded(sentence: str) -> str:
+    """One of our own, without the exact figures that are too long to take in."""
+    return _EXACT.sub(r"\1", sentence)
+
+
+def headline(report: Report) -> str:
+    sentence = rounded(describe.headline(report).removeprefix("LeakLedger: "))
+    return sentence[:1].upper() + sentence[1:]
+
+
+def duration(seconds: float) -> str:
+    return words.duration(seconds).replace(" us", " µs")
 
 
 def quantity(value: float, space: Space | None) -> str:

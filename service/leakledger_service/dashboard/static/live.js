@@ -42,11 +42,11 @@
   };
 
   const poll = async () => {
-    const edition = document.getElementById("live")?.dataset.edition;
-    if (!edition) return;
+    const heard = document.getElementById("live")?.dataset.heard;
+    if (!heard) return;
     const began = performance.now();
     if (!busy()) {
-      const answer = await fetch(location, { headers: { "X-Edition": edition }, redirect: "manual" }).catch(() => null);
+      const answer = await fetch(location, { headers: { "X-Heard": heard }, redirect: "manual" }).catch(() => null);
       if (answer?.status === 200) {
         const fresh = new DOMParser().parseFromString(await answer.text().catch(() => ""), "text/html").querySelector("main");
         if (fresh && !busy()) replace(document.querySelector("main"), fresh);

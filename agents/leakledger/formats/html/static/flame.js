@@ -116,7 +116,8 @@
           return;
         }
         this.drawn.push({ node, left, width: node.size * scale });
-        if (node.size * scale >= narrowest) this.lay(node, 0, left, scale);
+        // What lies under a sliver would only make the graph tall.
+        if (node.size * scale >= 4 * narrowest) this.lay(node, 0, left, scale);
         left += node.size * scale;
       }
     }
