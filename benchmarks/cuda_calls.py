@@ -7,7 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from turns import AUDIT, BARE, PINNED, PROGRAMS, Variant, sanitized, show, started, take_turns
+from harness import PROGRAMS
+from turns import AUDIT, BARE, PINNED, Variant, sanitized, show, started, take_turns
 
 ROUNDS, CALLS = 300, 1000
 

@@ -5,7 +5,8 @@ Needs an NVIDIA GPU. Usage: python benchmarks/cupy_loop.py
 
 import sys
 
-from turns import AUDIT, BARE, PINNED, PROGRAMS, Variant, show, started, take_turns
+from harness import PROGRAMS
+from turns import AUDIT, BARE, PINNED, Variant, show, started, take_turns
 
 ROUNDS, STEPS = 300, 100
 

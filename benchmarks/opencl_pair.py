@@ -9,17 +9,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from turns import AUDIT, BARE, PROGRAMS, Variant, show, started, take_turns
+from harness import PROGRAMS
+from turns import AUDIT, BARE, Variant, show, started, take_turns
 
-ROUNDS, PAIRS = 30, 200_000
+ROUNDS, PAIRS = 30, 50_000
 # Threads, and the frames of each.
 SHAPES = ((1, 10), (1, 30), (8, 10))
 
 
 def variants(program: Path) -> dict[str, Variant]:
     peers = {
-        "heaptrack": Variant(["heaptrack", "--output", program.with_name("heap"), program], 1, 20),
-        "valgrind": Variant(["valgrind", "--leak-check=full", program], 1, 100),
+        "heaptrack": Variant(["heaptrack", "--output", program.with_name("heap"), program], 1, 5),
+        "valgrind": Variant(["valgrind", "--leak-check=full", program], 1, 25),
     }
     return {BARE: Variant([program]), "audited": Variant([*AUDIT, program])} | {
         name: peer for name, peer in peers.items() if shutil.which(name)

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from turns import AUDIT, BARE, PINNED, PROGRAMS, Variant, sanitized, show, started, take_turns, typical
+from harness import PROGRAMS
+from turns import AUDIT, BARE, PINNED, Variant, sanitized, show, started, take_turns, typical
 
 ROUNDS, STEPS = 60, 4
 

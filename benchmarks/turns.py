@@ -12,11 +12,11 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median, quantiles
 
-PROGRAMS = Path(__file__).parent / "programs"
-AUDIT = [Path(sys.executable).with_name("leakledger"), "run", "--no-upload", "--"]
+from harness import LEAKLEDGER
+
+AUDIT = [LEAKLEDGER, "run", "--no-upload", "--"]
 # Cores differ in speed from minute to minute, so programs that need no more than two share the same two.
 PINNED = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))]
 BARE = "bare"
