@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from harness import PROGRAMS
-from turns import AUDIT, BARE, PINNED, Variant, sanitized, show, started, take_turns
+from turns import AUDIT, BARE, Variant, sanitized, show, started, take_turns
 
 ROUNDS, CALLS = 300, 1000
 
@@ -19,9 +19,9 @@ def main() -> None:
         build = ["nvcc", "-O2", "-arch=native", PROGRAMS / "cuda_calls.cu", "-o", program]
         subprocess.run(build, check=True)
         variants = {
-            BARE: Variant([*PINNED, program]),
-            "bare again": Variant([*PINNED, program]),
-            "audited": Variant([*AUDIT, *PINNED, program]),
+            BARE: Variant([program]),
+            "bare again": Variant([program]),
+            "audited": Variant([*AUDIT, program]),
             "compute-sanitizer": sanitized([program], 20),
         }
         with started(variants) as players:

@@ -6,13 +6,13 @@ Needs an NVIDIA GPU. Usage: python benchmarks/cupy_loop.py
 import sys
 
 from harness import PROGRAMS
-from turns import AUDIT, BARE, PINNED, Variant, show, started, take_turns
+from turns import AUDIT, BARE, Variant, show, started, take_turns
 
 ROUNDS, STEPS = 300, 100
 
 
 def main() -> None:
-    job = [*PINNED, sys.executable, PROGRAMS / "take_turns.py", PROGRAMS / "small_arrays.py"]
+    job = [sys.executable, PROGRAMS / "take_turns.py", PROGRAMS / "small_arrays.py"]
     variants = {
         BARE: Variant([*job, "plain"]),
         "audited": Variant([*AUDIT, *job, "plain"]),

@@ -35,7 +35,7 @@ def main() -> None:
         subprocess.run([*build, "-l:libOpenCL.so.1"], check=True)
         with started(variants(program)) as players:
             for threads, depth in SHAPES:
-                turns = take_turns(players, f"{threads},{depth}", PAIRS, ROUNDS)
+                turns = take_turns(players, f"{threads},{depth}", PAIRS, ROUNDS, pinned=False)
                 show(f"Threads: {threads}, frames: {depth}", turns, "ns")
 
 

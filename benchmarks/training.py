@@ -10,14 +10,14 @@ import tempfile
 from pathlib import Path
 
 from harness import PROGRAMS
-from turns import AUDIT, BARE, PINNED, Variant, sanitized, show, started, take_turns, typical
+from turns import AUDIT, BARE, Variant, sanitized, show, started, take_turns, typical
 
-ROUNDS, STEPS = 60, 4
+ROUNDS, STEPS = 42, 5
 
 
 def variants(script: object, timer: Path) -> dict[str, Variant]:
     def job(mode: str = "plain") -> list[object]:
-        return [*PINNED, sys.executable, PROGRAMS / "take_turns.py", script, mode, 1]
+        return [sys.executable, PROGRAMS / "take_turns.py", script, mode, 1]
 
     timed = ["sh", "-c", 'LD_PRELOAD="$0${LD_PRELOAD:+:$LD_PRELOAD}" exec "$@"', timer]
     return {
@@ -25,7 +25,7 @@ def variants(script: object, timer: Path) -> dict[str, Variant]:
         "audited": Variant([*AUDIT, *job()]),
         "PyTorch history, Python stacks": Variant(job("history"), 1),
         "PyTorch history, defaults": Variant(job("history-all"), 1),
-        "compute-sanitizer": sanitized(job()[len(PINNED) :], STEPS),
+        "compute-sanitizer": sanitized(job(), STEPS),
         "bare, timed": Variant([*timed, *job()], 1),
         "audited, timed": Variant([*AUDIT, *timed, *job()], 2),
     }

@@ -14,11 +14,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from statistics import median, quantiles
 
+import psutil
 from harness import LEAKLEDGER
 
 AUDIT = [LEAKLEDGER, "run", "--no-upload", "--"]
-# Cores differ in speed from minute to minute, so programs that need no more than two share the same two.
-PINNED = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))]
 BARE = "bare"
 WARM_UP = 2
 
@@ -52,6 +51,14 @@ class Player:
         self.log.seek(0)
         sys.exit(f"{self.job.args} ended early:\n{self.log.read()[-1000:]}")
 
+    def pin(self) -> None:
+        """Cores differ in speed from minute to minute, so all variants get the same two. An auditor does not."""
+        job = psutil.Process(self.job.pid)
+        for process in [job, *job.children(recursive=True)]:
+            if self.job.args[0] != str(LEAKLEDGER) or "LEAKLEDGER_RUN" in process.environ():
+                for thread in process.threads():
+                    os.sched_setaffinity(thread.id, sorted(os.sched_getaffinity(0))[-2:])
+
 
 @contextmanager
 def started(variants: dict[str, Variant]) -> Iterator[dict[str, list[Player]]]:
@@ -65,11 +72,15 @@ def started(variants: dict[str, Variant]) -> Iterator[dict[str, list[Player]]]:
                     player.job.stdin.close()
 
 
-def take_turns(players: dict[str, list[Player]], work: str, count: int, rounds: int) -> dict[str, list[Turn]]:
+def take_turns(
+    players: dict[str, list[Player]], work: str, count: int, rounds: int, *, pinned: bool = True
+) -> dict[str, list[Turn]]:
     """Each variant's turn in each round. Its copies play in rotation."""
     for team in players.values():
         for player in team * WARM_UP:
             player.play(work, count)
+            if pinned:
+                player.pin()
     turns: dict[str, list[Turn]] = {name: [] for name in players}
     for number in range(rounds):
         for name, team in players.items():
@@ -97,4 +108,4 @@ def show(title: str, turns: dict[str, list[Turn]], unit: str) -> None:
 
 def sanitized(command: Sequence[object], slowness: int) -> Variant:
     sanitizer = ["compute-sanitizer", "--leak-check=full", "--log-file=/dev/null"]
-    return Variant([*PINNED, *sanitizer, *command], 1, slowness)
+    return Variant([*sanitizer, *command], 1, slowness)
