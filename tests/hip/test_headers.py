@@ -117,6 +117,7 @@ ROLES = {
         "handle_node": r"hipGraphNodeParams \* \w+",
         "handle_physical": r"const hipMemAllocationProp \* \w+",
         "handle_vmem_handle": r"hsa_amd_memory_pool_t pool",
+        "handle_exposed": r"hipGraphNode_t \* \w+",
         "handle_interop": r"size_t \* size",
         "handle_event_node": r"hipEvent_t event",
         "handle_pitched": r"size_t \* pitch",

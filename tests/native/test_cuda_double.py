@@ -479,6 +479,9 @@ def test_what_a_graph_owns_or_gives_back_is_not_lost(compiled, audit):
             OK(cuGraphCreate(&child, 0)); /* cloned */
             moved.graph = (CUDA_CHILD_GRAPH_NODE_PARAMS){child, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE};
             OK(cuGraphAddNode(&node, parent, NULL, 0, &moved) || cuGraphDestroy(parent));
+            OK(cuGraphGetNodes(child, NULL, &(size_t){0}));
+            OK(cuGraphCreate(&graph, 0)); /* listed */
+            OK(cuGraphGetNodes(graph, &node, &(size_t){1}));
 
             OK(cuGraphCreate(&graph, 0)); /* by its node */
             OK(cuGraphAddEmptyNode(&kept, graph, NULL, 0));
@@ -489,6 +492,7 @@ def test_what_a_graph_owns_or_gives_back_is_not_lost(compiled, audit):
     source = program.with_suffix(".c")
     assert {f["stack"][0]["line"]: f["kind"] for f in audit(program).findings()} == {
         line_with(source, "cloned"): "definite",
+        line_with(source, "listed"): "possible",
         line_with(source, "by its node"): "reachable",
         line_with(source, "waited for"): "possible",
     }

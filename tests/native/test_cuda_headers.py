@@ -91,6 +91,7 @@ ROLES = {
     "details": {
         "handle_alias": r"CUdeviceptr \* pdptr",
         "handle_event_node": r"CUevent event",
+        "handle_exposed": r"CUgraphNode \* \w+",
         "handle_tiles": r"CUarrayMapInfo \* \w+",
         "handle_allocation_node": r"CUDA_MEM_ALLOC_NODE_PARAMS \* \w+",
         "handle_array_2d": r"const CUDA_ARRAY_DESCRIPTOR \* \w+",

@@ -137,9 +137,11 @@ void handle_part(struct call *call) {
     if (call_forward(call)) acquire_part(call);
 }
 
-/* From now on the program can use the block, or get it back, by a way that the scan does not follow. */
+/* From now on the program can use the block, or get it back, by a way that the scan does not follow. A
+ * call that is given no list to fill only counts. */
 void handle_exposed(struct call *call) {
-    if (call_forward(call)) blocks_flag(call->hook->type, ARGUMENT(call, parent), BLOCK_UNPROVABLE);
+    if (call_forward(call) && (!call->hook->details || ARGUMENT(call, details)))
+        blocks_flag(call->hook->type, ARGUMENT(call, parent), BLOCK_UNPROVABLE);
 }
 
 /* The copier may be reading the module's variables. */

@@ -331,6 +331,7 @@ MAKES(cuLibraryGetKernel, CUkernel, CUlibrary library, const char *name)
 MAKES(cuLibraryEnumerateKernels, CUkernel, unsigned room, CUlibrary library)
 MAKES(cuArrayCreate_v2, CUarray, const CUDA_ARRAY_DESCRIPTOR *array)
 MAKES(cuArrayGetPlane, CUarray, CUarray array, unsigned plane)
+ACCEPTS(cuGraphGetNodes, CUgraph graph, CUgraphNode *nodes, size_t *count)
 ACCEPTS(cuGraphDestroy, CUgraph graph)
 ACCEPTS(cuMemMapArrayAsync, CUarrayMapInfo *tiles, unsigned count, CUstream stream)
 ACCEPTS(cuMulticastBindMem, CUmemGenericAllocationHandle team, size_t at, CUmemGenericAllocationHandle memory,
