@@ -224,6 +224,7 @@ class Failure(Blamed):
     consequences: tuple[Text, ...] = Field((), max_length=16, description="Later failures folded under it.")
     last_calls: tuple[Text, ...] = Field((), max_length=64, description="Before the fault, oldest first.")
     shortage: Shortage | None = None
+    time: Time | None = Field(None, description="When it was first noticed. A log does not say.")
 
 
 class Fault(Failure):

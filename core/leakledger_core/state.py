@@ -165,7 +165,7 @@ class RunState:
         rows = []
         for site_id, parts in groups.items():
             site, counters = self.sites[site_id], lifetimes.combined(parts)
-            churns = lifetimes.churns(counters, site.space, site.call)
+            churns = not site.pool and lifetimes.churns(counters, site.space, site.call)
             rows.append(SiteRow(**_fields(site, Origin), **dict(counters), site=site_id, churns=churns))
         rows.sort(key=lambda row: (SPACES.index(row.space), -row.bytes_at_peak, -row.allocations, row.site))
         return tuple(rows)
