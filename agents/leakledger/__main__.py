@@ -1,15 +1,43 @@
 """Where the `leakledger` command starts."""
 
+import gc
 import os
 import sys
+from typing import NoReturn
+
+from leakledger.errors import UserError
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        _load_quickly()
     _put_pythonpath_last()
-    from leakledger import commands
+    try:
+        if sys.argv[1:3] == ["run", "--"] and sys.argv[3:]:
+            _run_with_defaults(sys.argv[3:])
+        from leakledger import commands
 
-    _recover_killed_runs()
-    commands.main()
+        _recover_killed_runs()
+        commands.app(prog_name="leakledger")
+    except UserError as error:
+        print(f"leakledger: {error}", file=sys.stderr)
+        sys.exit(error.status)
+
+
+def _run_with_defaults(command: list[str]) -> NoReturn:
+    """With no option to parse, the command need not wait for Typer, which loads pydantic."""
+    from leakledger import labels
+    from leakledger.run import supervisor
+    from leakledger.run.plan import Plan
+
+    supervisor.run(Plan(command, labels=labels.for_run(command, {})))
+
+
+def _load_quickly() -> None:
+    # Imports make many objects and no garbage. The auditor lowers this again once it has loaded.
+    gc.set_threshold(200_000)
+    # Looking for them reads every installed package's metadata. The workload gets its original environment.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"
 
 
 def _recover_killed_runs() -> None:

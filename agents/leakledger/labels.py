@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from leakledger.commands.options import MAX_LABEL_LENGTH, MAX_LABELS
+# The event model's limits, repeated because importing it is slow. A test keeps them equal.
+MAX_LABELS = 64
+MAX_LABEL_LENGTH = 256
 
 # Each label, and the variables that may give it: the first that is set stands.
 _VARIABLES = {

@@ -20,6 +20,11 @@ def load_rules() -> Rules:
     return Rules(_built_in(), *([_rules_file(path)] for path in _site_files()))
 
 
+def has_own() -> bool:
+    """Whether the site has any rules of its own."""
+    return any(_site_files())
+
+
 def load_suppressions(paths: Sequence[Path]) -> Suppressions:
     entries: list[Suppression] = []
     for path in paths:

@@ -1,11 +1,8 @@
 """The `leakledger` command. Each command module is a thin shell that imports its work when called."""
 
-import sys
-
 import typer
 
 from leakledger.commands import agent, compare, diff, doctor, flush, import_, report, run, scan, serve, token
-from leakledger.errors import UserError
 
 app = typer.Typer(
     help="Audit GPU memory leaks and lifetimes in unmodified programs.",
@@ -25,11 +22,3 @@ app.add_typer(token.app, name="token")
 app.command()(agent.agent)
 app.command()(flush.flush)
 app.command()(doctor.doctor)
-
-
-def main() -> None:
-    try:
-        app(prog_name="leakledger")
-    except UserError as error:
-        print(f"leakledger: {error}", file=sys.stderr)
-        sys.exit(error.status)

@@ -7,10 +7,7 @@ from typing import Annotated
 import typer
 
 from leakledger.errors import UserError
-
-# The event model's limits, repeated because importing it is slow. A test keeps them equal.
-MAX_LABELS = 64
-MAX_LABEL_LENGTH = 256
+from leakledger.labels import MAX_LABEL_LENGTH, MAX_LABELS
 
 
 class Threshold(StrEnum):

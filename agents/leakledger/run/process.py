@@ -126,7 +126,7 @@ class Process:
         events: list[Event] = []
         if name and (mark.name in self._marks or len(self._marks) < marks.MAX_MARKS):
             self._marks.add(mark.name)
-            events = [*(site.event for site in known if site.event), mark]
+            events = [*_events_of(known, {holding.site for holding in mark.holdings}), mark]
         elif name:
             events = [Gap(message=marks.TOO_MANY)]
         return events, marks.answer(mark, sites, known)
@@ -147,8 +147,10 @@ class Process:
             return [], bare.model_copy(
                 update={"gaps": ("A process overwrote its ledger, so its blocks are unknown.",)}
             )
-        events = [site.event for site in known if site.event]
-        return events, bare.model_copy(update=self._details(snapshot, known, ended, fresh))
+        checkpoint = bare.model_copy(update=self._details(snapshot, known, ended, fresh))
+        named = {usage.site for usage in checkpoint.usage}
+        named.update(site for verdict in checkpoint.verdicts for site in (verdict.site, *verdict.retains))
+        return _events_of(known, named), checkpoint
 
     def _details(
         self, snapshot: Snapshot, known: list[KnownSite], ended: bool, fresh: Judgement | None
@@ -207,6 +209,11 @@ class Process:
             how = "exited" if snapshot.header["exited"] else "was killed, crashed or called exec"
             gaps.append(f"{name} {how} with blocks that no scan had judged.")
         return gaps
+
+
+def _events_of(known: list[KnownSite], named: Collection[str]) -> list[Site]:
+    """A ledger also has the sites that free, which only a fault needs, and it carries its own stacks."""
+    return [site.event for site in known if site.event and site.event.id in named]
 
 
 def _python_gaps(name: str, snapshot: Snapshot) -> list[str]:
