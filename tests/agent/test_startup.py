@@ -24,11 +24,10 @@ def test_a_command_that_left_nothing_needs_no_ledger_machinery(monkeypatch):
 
 
 def test_a_process_that_outlives_the_command_is_followed(tmp_path, monkeypatch):
-    os.mkfifo(tmp_path / "fifo")
-    loaded = imports(
-        "run", "--", "sh", "-c", 'cat "$0" >&- 2>&- &', tmp_path / "fifo", monkeypatch=monkeypatch
-    )
-    (tmp_path / "fifo").write_text("")
+    os.mkfifo(fifo := tmp_path / "fifo")
+    script = '(read line < "$0") > /dev/null 2>&1 &'
+    loaded = imports("run", "--", "sh", "-c", script, fifo, monkeypatch=monkeypatch)
+    os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
     assert "leakledger.run.follower" in loaded
 
 
