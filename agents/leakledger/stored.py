@@ -56,7 +56,7 @@ def find_history(run_id: str) -> History | None:
     """From wherever the run is kept. A report's file holds none, and the page says so."""
     if not _ID.fullmatch(run_id):
         return None
-    with suppress(Unavailable, OSError):
+    with suppress(Unavailable, UserError, OSError):
         events, unbroken = _spooled(run_id)
         if unbroken and any(isinstance(event, RunStart) for event in events):
             return history_of(run_id, events)

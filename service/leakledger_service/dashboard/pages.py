@@ -1,5 +1,6 @@
 """What every page shares: its headers, its template's setting, and errors that a person can read."""
 
+import re
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
 from functools import partial
@@ -27,6 +28,7 @@ HEADERS = {
 }
 PAGE_SIZE = 50
 
+_FILE_OF_A_PAGE = re.compile(r"^(/(?:runs|issues)/[^/?]+)/.*")
 _Query = TypeVar("_Query", bound=BaseModel)
 
 
@@ -95,7 +97,8 @@ async def _answer(handle: Callable[[Request], Awaitable[Response]], request: Req
     try:
         response = await handle(request)
     except SignedOut:
-        back = here(request) if request.method == "GET" else "/"
+        # Sign-in has to lead to a page, whose script takes the key, and not to one of its files.
+        back = _FILE_OF_A_PAGE.sub(r"\1", here(request)) if request.method == "GET" else "/"
         response = RedirectResponse(url("/sign-in", next=None if back == "/" else back), 303)
     except HTTPException as error:
         response = _problem(request, error.status_code, error.detail)

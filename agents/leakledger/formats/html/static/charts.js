@@ -48,6 +48,7 @@ page.enhancers.push(() => {
       anchor = null;
       band.hidden = true;
       tip.replaceChildren();
+      tip.style.left = "0";
     };
 
     const open = () => {

@@ -3,6 +3,7 @@
 
 {
   const MEASURES = ["lost", "live", "peak"];
+  const ROOTS = ["lost or possibly lost", "not freed", "at the peak"];
   const ROW = 24;
   const NARROWEST = 5;
 
@@ -65,7 +66,7 @@
       for (const tab of this.tabs) tab.ariaPressed = tab === this.tabs[index];
       const sites = this.sites.filter((site) => site[index]);
       const size = sites.reduce((sum, site) => sum + site[index], 0);
-      this.root = Object.assign(new Node(null, [`all ${MEASURES[index]}`, "", "root"]), { sites, size });
+      this.root = Object.assign(new Node(null, [ROOTS[index], "", "root"]), { sites, size });
       [this.zoom, this.skipped] = [this.root, 0];
       const [path, skipped] = zoom.split("~");
       for (const id of path.split(".")) this.zoom = this.children(this.zoom).find((node) => node.id === id) ?? this.zoom;
@@ -140,11 +141,11 @@
     }
 
     say(node) {
-      const share = (size) => `${readable(size, this.unit)}, ${((100 * size) / this.root.size).toFixed(1)}% of ${this.root.name}`;
+      const share = (size) => `${readable(size, this.unit)}, ${((100 * size) / this.root.size).toFixed(1)}% of all`;
       const about = node ?? this.zoom;
       const sites = `${about.sites.length.toLocaleString("en")} site${about.sites.length === 1 ? "" : "s"}`;
       if (!node && this.search.value.trim()) this.readout.textContent = `Highlighted: ${share(this.matching(this.root))}`;
-      else if (about === this.root) this.readout.textContent = `${about.name}: ${readable(about.size, this.unit)} from ${sites}`;
+      else if (about === this.root) this.readout.textContent = `${readable(about.size, this.unit)} ${about.name}, from ${sites}`;
       else this.readout.textContent = `${about.label}: ${share(about.size)}, from ${sites}`;
     }
 
