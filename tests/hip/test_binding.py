@@ -92,3 +92,39 @@ def test_functions_from_dlvsym(rocm, tmp_path):
         assert(dlvsym(RTLD_NEXT, "puts", "GLIBC_2.2.5") == dlsym(RTLD_NEXT, "puts"));
     }}"""
     assert verdicts(audit(rocm.program(text, tmp_path, rocm.hip))) == {1001: "definite", 1002: "definite"}
+
+
+@simulated
+@pytest.mark.parametrize("binding", ["RTLD_NOW", "RTLD_LAZY"])
+def test_a_library_opened_with_deep_binding(rocm, tmp_path, binding):
+    user = """
+    void use(void *given) {
+        void *block;
+        OK(hipFree(given));
+        OK(hipMalloc(&block, 1002));
+        OK(((__typeof__(hipMalloc) *)dlsym(RTLD_DEFAULT, "hipMalloc"))(&block, 1003));
+    }"""
+    library = rocm.program(user, tmp_path, *LIBRARY, "-Wl,-z,lazy", rocm.hip, name="deep.so")
+    text = f"""
+    MAIN {{
+        void *block;
+        OK(hipMalloc(&block, 1001));
+        ((void (*)(void *))dlsym(dlopen("{library}", {binding} | RTLD_DEEPBIND), "use"))(block);
+    }}"""
+    assert verdicts(audit(rocm.program(text, tmp_path, rocm.hip))) == {1002: "definite", 1003: "definite"}
+
+
+@simulated
+@pytest.mark.parametrize(("binding", "gaps"), [("RTLD_NOW", 0), ("RTLD_LAZY", 1)])
+def test_deep_binding_keeps_a_librarys_own_runtime(rocm, tmp_path, binding, gaps):
+    other = build("int hipMalloc() { return 77; }", tmp_path / "libother.so", *LIBRARY, api=None)
+    user = "void *block; int use(void) { return hipMalloc(&block, 1001) + 100; }"
+    library = rocm.program(user, tmp_path, *LIBRARY, "-Wl,-z,lazy", other, name="deep.so")
+    text = f"""
+    void *kept;
+    MAIN {{
+        OK(hipMalloc(&kept, 1002));
+        printf("%d", ((int (*)(void))dlsym(dlopen("{library}", {binding} | RTLD_DEEPBIND), "use"))());
+    }}"""
+    audited = audit(rocm.program(text, tmp_path, rocm.hip))
+    assert (audited.stdout, sum("RTLD_DEEPBIND" in gap for gap in audited.gaps)) == ("177", gaps)

@@ -8,6 +8,7 @@
 #include "driver/drivers.h"
 #include "driver/imports.h"
 #include "hook/next.h"
+#include "hook/opening.h"
 #include "python/extensions.h"
 #include "stack/unwind.h"
 
@@ -233,6 +234,7 @@ struct answer lookup_intercept(void *handle, const char *name, word caller);
 struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
     if (!name) return answer;
+    opening_finish();
     bool cuda = has_prefix(name, 'u'), opencl = has_prefix(name, 'l'), amd = is_amds(name),
          openmp = openmp_may_hook(name), driver = is_driver(caller);
     const struct hook *extension = is_module_init(name) ? extension_hook(handle, name) : NULL;
