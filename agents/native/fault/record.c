@@ -54,8 +54,9 @@ void fault_record(const struct call *call, uint32_t site, const struct fault *de
 
 /* The errors after which a context is of no more use. CUDA and HIP number them alike. */
 static bool is_sticky(int32_t status) {
-    return status == 214 || status == 220 || status == 700 || status == 702 || status == 710 ||
-           (status >= 714 && status <= 719);
+    return status == 214 || status == 220 || status == 226 || status == 700 || status == 702 ||
+           status == 710 || (status >= 714 && status <= 719) || status == 721 || status == 810 ||
+           status == 911;
 }
 
 /* With the lock held. */

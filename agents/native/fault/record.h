@@ -12,4 +12,4 @@ void fault_probe_device(const struct call *call);
 /* A free that failed because the device had. */
 void fault_fold_free(uint64_t size);
 
-static inline bool may_be_device_fault(word status) { return (uint32_t)status - 214 <= 719 - 214; }
+static inline bool may_be_device_fault(word status) { return (uint32_t)status - 214 <= 911 - 214; }
