@@ -4,6 +4,7 @@
 #include "driver/imports.h"
 #include "driver/sanitizers.h"
 #include "fault/frees.h"
+#include "hook/next.h"
 #include "hook/origin.h"
 #include "ledger/blocks.h"
 #include "ledger/ledger.h"
@@ -29,7 +30,7 @@ static pthread_once_t started = PTHREAD_ONCE_INIT;
 /* Other threads may have held our locks at the fork, and the ledger is the parent's. The child abandons both.
  */
 static void in_child(void) {
-    objects_after_fork_in_child();
+    objects_abandon();
     ledger_abandon();
     blocks_abandon();
     sites_abandon();
@@ -44,10 +45,20 @@ static void in_child(void) {
     exit_abandon();
 }
 
+/* It runs no fork handlers. glibc has had it since 2.34. */
+EXPORT pid_t _Fork(void);
+pid_t _Fork(void) {
+    static word next;
+    if (!next_cached(&next, "_Fork")) return fork();
+    pid_t child = ((__typeof__(&_Fork))next)();
+    if (child == 0 && folder[0]) in_child();
+    return child;
+}
+
 static void start(void) {
     const char *path = getenv("LEAKLEDGER_RUN");
     if (!path || strlen(path) >= sizeof folder) return;
-    if (pthread_atfork(objects_before_fork, objects_after_fork, in_child) != 0) return;
+    if (pthread_atfork(NULL, NULL, in_child) != 0) return;
     strcpy(folder, path);
     if (under_valgrind()) facts_set(FACT_VALGRIND);
     if (getenv("LEAKLEDGER_ALL_EVENTS")) facts_set(FACT_TRACED);
@@ -80,6 +91,7 @@ __attribute__((constructor)) static void at_load(void) {
     int saved = errno;
     exit_prepare();
     if (run_folder()) {
+        objects_prepare();
         sanitizers_prepare();
         copier_watch_main_thread();
         drivers_refresh();

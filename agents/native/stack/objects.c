@@ -1,37 +1,53 @@
 #include "stack/objects.h"
 
+#include "hook/next.h"
+
+#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
 
-/* A child forked while one of our threads is inside dl_iterate_phdr could never load a library again, because
- * glibc leaves that lock held. So a fork waits for us. Readers never wait for one another. */
-static pthread_rwlock_t iterating = PTHREAD_RWLOCK_INITIALIZER;
+/* glibc leaves the lock of dl_iterate_phdr held in a child that was forked while another thread had it. The
+ * child might never have asked for it, but we do. */
+static pthread_mutex_t *list_lock;
+/* The child was forked while a library that is still listed was being unmapped. */
+static bool list_is_torn;
 
 static int iterate(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
-    /* Not for long: another library's fork handler may be waiting for a lock that this thread holds. */
-    const struct timespec deadline = deadline_in(20 * MILLISECOND);
-    bool locked = pthread_rwlock_timedrdlock(&iterating, &deadline) == 0;
-    int result = dl_iterate_phdr(callback, data);
-    if (locked) pthread_rwlock_unlock(&iterating);
-    return result;
+    return list_is_torn ? 0 : dl_iterate_phdr(callback, data);
 }
 
-static THREAD_LOCAL bool fork_holds_lock;
-
-/* With a deadline, since a fork from a signal handler may have interrupted this thread's own iteration. */
-void objects_before_fork(void) {
-    const struct timespec deadline = deadline_in(1000 * MILLISECOND);
-    fork_holds_lock = pthread_rwlock_timedwrlock(&iterating, &deadline) == 0;
+/* It is the last recursive mutex that this thread holds among the loader's variables. */
+static int find_list_lock(struct dl_phdr_info *info, size_t size, void *data) {
+    (void)info, (void)size;
+    const struct range *variables = data;
+    long self = syscall(SYS_gettid);
+    for (word at = variables->start; at + sizeof *list_lock <= variables->end; at += sizeof(word)) {
+        pthread_mutex_t *mutex = (pthread_mutex_t *)at;
+        if (mutex->__data.__owner == self && mutex->__data.__count == 1 &&
+            mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE)
+            list_lock = mutex;
+    }
+    return 1;
 }
 
-void objects_after_fork(void) {
-    if (fork_holds_lock) pthread_rwlock_unlock(&iterating);
+void objects_prepare(void) {
+    Dl_info where;
+    const ElfW(Sym) *symbol = NULL;
+    word start = next_definition("_rtld_global");
+    if (start && dladdr1((void *)start, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
+        dl_iterate_phdr(find_list_lock, &(struct range){start, start + symbol->st_size});
 }
 
-void objects_after_fork_in_child(void) { iterating = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER; }
+void objects_abandon(void) {
+    if (!list_lock || !list_lock->__data.__lock) return;
+    *list_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    list_is_torn |= _r_debug.r_state == RT_DELETE;
+}
 
 struct visitor {
     bool (*visit)(const struct object *, void *);

@@ -28,6 +28,5 @@ struct object_counts {
     unsigned long long loaded, unloaded;
 } objects_counts(void);
 
-void objects_before_fork(void);
-void objects_after_fork(void);
-void objects_after_fork_in_child(void);
+void objects_prepare(void);
+void objects_abandon(void);
