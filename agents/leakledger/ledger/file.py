@@ -18,7 +18,8 @@ _LIMIT = 1 << 56
 
 
 class DamagedLedger(Exception):
-    pass
+    def __str__(self) -> str:
+        return "it overwrote its ledger"
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,13 @@ class LedgerFile:
         extents = np.flatnonzero(header["extents"] == table).tolist()
         if count > each * len(extents):
             raise DamagedLedger
-        parts = [
-            self._records(
-                record, min(each, count - first), layout.HEADER_BYTES + extent * layout.EXTENT_BYTES
-            )
-            for first, extent in zip(range(0, count, each), extents, strict=False)
-        ]
-        return np.concatenate(parts) if parts else np.zeros(1, record)
+        records = np.zeros(max(count, 1), record)
+        for first, extent in zip(range(0, count, each), extents, strict=False):
+            part = records[first : first + each].view(np.uint8)
+            offset = layout.HEADER_BYTES + extent * layout.EXTENT_BYTES
+            if os.preadv(self.descriptor, [part.data], offset) != len(part):
+                raise DamagedLedger
+        return records
 
     def steps(self, header: np.void, first: int, end: int) -> Records:
         """Those that the process numbered from `first` up to `end`, which the ring must still hold."""
@@ -117,14 +118,21 @@ class LedgerFile:
         _check_sites(sites)
         return sites
 
-    def snapshot(self) -> Snapshot:
-        """Blocks are read first, so every site that they name exists by the time those are read."""
+    def snapshot(self, *, held: bool = False) -> Snapshot:
+        """Blocks are read first, so every site that they name exists by the time those are read. The seals
+        can be checked only while the process's threads are `held`, or when it has gone."""
+        still = held or not self.in_use()
         blocks = self.table(self.header(), Table.BLOCKS)
         sites = self.sites()
         header = self.header()
         numbers = np.flatnonzero(blocks["born"])
-        blocks = blocks[numbers]
+        # Indexing would copy them field by field.
+        blocks = (
+            blocks[1:] if len(numbers) == len(blocks) - 1 and not blocks["born"][0] else blocks.take(numbers)
+        )
         _check(blocks, sites)
+        if still:
+            _check_seals(header, blocks)
         return Snapshot(header, blocks, numbers, sites)
 
     def _records(self, record: np.dtype[np.void], count: int, offset: int) -> Records:
@@ -140,6 +148,18 @@ def _check(blocks: Records, sites: Records) -> None:
         and ((blocks["site"] == 0) == has(blocks, Block.HIDDEN)).all()
         and (blocks["retains"] < len(sites)).all()
         and (blocks["size"] < _LIMIT).all()
+    )
+    if not sound:
+        raise DamagedLedger
+
+
+def _check_seals(header: np.void, blocks: Records) -> None:
+    """These catch a plausible value in the wrong place, which could make a block look lost."""
+    facts = int(np.frombuffer(header["facts"].tobytes(), np.uint64).sum()) + layout.LEDGER_MAGIC
+    sound = (
+        facts % 2**64 == int(header["facts_seal"])
+        and (header["busy"] == layout.LEDGER_BUSY or header["seal"] == blocks.view(np.uint64).sum())
+        and header["mailbox"]["window"] % (1 << layout.PAGE_SHIFT) == 0
     )
     if not sound:
         raise DamagedLedger

@@ -241,6 +241,7 @@ HEADER = struct(
     faults=(FAULT, MAX_FAULTS),
     faults_left_out="u8",
     facts=FACTS,
+    facts_seal="u8",
     mailbox=MAILBOX,
     unhooked=f"S{NAME_BYTES}",
     executable="S4096",

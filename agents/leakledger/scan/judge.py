@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from leakledger.ledger.file import LedgerFile
+from leakledger.ledger.file import DamagedLedger, LedgerFile
 from leakledger.ledger.layout import Fact, Occasion, Type
 from leakledger.run.held import Hold, Refused
 from leakledger.scan.budget import Budget, Undecided
@@ -59,7 +59,7 @@ def judge(ledger: LedgerFile, hold: Holder, question: Question, seconds: float) 
     try:
         with ExitStack() as resources:
             return _Scan(ledger, hold, question, Budget(seconds), resources).run()
-    except (Undecided, Refused, OSError, MemoryError) as error:
+    except (Undecided, Refused, DamagedLedger, OSError, MemoryError) as error:
         return Judgement(doubt=_explain(error))
 
 
@@ -117,7 +117,9 @@ class _Scan:
             mailbox = Mailbox(self._ledger, hold.memory, self._thaw, running=not exiting)
             self._resources.callback(mailbox.close)
             self._device = Device(mailbox, self._crew)
-        survey = survey_host(memory, hold.threads, self._ledger.snapshot(), self._question.asker, self._crew)
+        survey = survey_host(
+            memory, hold.threads, self._ledger.snapshot(held=True), self._question.asker, self._crew
+        )
         keep = survey.other_program_threads if freeze else []
         hold.release(keep=keep)
         self._frozen = hold if keep else None

@@ -322,6 +322,7 @@ struct header {
     struct fault faults[MAX_FAULTS];
     uint64_t faults_left_out;
     struct facts facts;
+    uint64_t facts_seal; /* LEDGER_MAGIC plus the sum of their words */
     struct mailbox mailbox;
     char unhooked[NAME_BYTES]; /* something that was in use and not intercepted */
     char executable[4096];

@@ -1,6 +1,7 @@
 #include "ledger/ledger.h"
 
 #include "ledger/lock.h"
+#include "scan/ask.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -37,8 +39,11 @@ static struct state {
 static int open_file(bool make) {
     char path[FOLDER_BYTES + NAME_BYTES + sizeof "/.ledger"];
     snprintf(path, sizeof path, "%s/%s.ledger", run_folder(), state.name);
-    if (make && syscall(SYS_mknod, path, S_IFREG | 0600, 0) != 0)
-        return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (make) {
+        if (syscall(SYS_mknod, path, S_IFREG | 0600, 0) != 0)
+            close(open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+        chmod(path, 0600); /* whatever the umask */
+    }
     return open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
 }
 
@@ -50,16 +55,31 @@ static void *map_part(int file, off_t offset, size_t bytes) {
     return part == MAP_FAILED ? NULL : part;
 }
 
+/* Every change to the header's facts is added to their seal, so that `run` can tell one that is not ours. */
+static void publish(struct header *header, uint64_t *fact, uint64_t value) {
+    uint64_t old = __atomic_exchange_n(fact, value, __ATOMIC_SEQ_CST);
+    __atomic_fetch_add(&header->facts_seal, value - old, __ATOMIC_SEQ_CST);
+}
+
+static void publish_flags(struct header *header, uint64_t flags) {
+    uint64_t old = __atomic_fetch_or(&header->facts.flags, flags, __ATOMIC_SEQ_CST);
+    __atomic_fetch_add(&header->facts_seal, flags & ~old, __ATOMIC_SEQ_CST);
+}
+
 static void copy_facts(struct header *header) {
-    __atomic_fetch_or(&header->facts.flags, LOAD(facts.flags), __ATOMIC_SEQ_CST);
-    header->facts.tags = LOAD(facts.tags);
-    header->facts.python = (struct interpreter){LOAD(facts.python.minor), LOAD(facts.python.state),
-                                                LOAD(facts.python.type_type)};
+    struct facts *copy = &header->facts;
+    publish_flags(header, LOAD(facts.flags));
+    publish(header, &copy->tags, LOAD(facts.tags));
+    publish(header, &copy->python.minor, LOAD(facts.python.minor));
+    publish(header, &copy->python.state, LOAD(facts.python.state));
+    publish(header, &copy->python.type_type, LOAD(facts.python.type_type));
     for (size_t i = 0; i < MAX_DRIVERS; i++) {
         const struct driver *driver = &facts.drivers[i];
         uint64_t end = LOAD(driver->end);
-        header->facts.drivers[i] = (struct driver){end ? LOAD(driver->start) : 0, end,
-                                                   LOAD(driver->tls_module), LOAD(driver->tls_bytes)};
+        publish(header, &copy->drivers[i].start, end ? LOAD(driver->start) : 0);
+        publish(header, &copy->drivers[i].end, end);
+        publish(header, &copy->drivers[i].tls_module, LOAD(driver->tls_module));
+        publish(header, &copy->drivers[i].tls_bytes, LOAD(driver->tls_bytes));
     }
 }
 
@@ -85,11 +105,15 @@ static void create(void) {
     if (!run_folder()) return;
     snprintf(state.name, sizeof state.name, "%d-%llx", getpid(), (unsigned long long)now());
     int file = open_file(true);
-    if (file < 0) return;
+    if (file < 0) {
+        ask_to_note_unreached();
+        return;
+    }
     struct header *header = flock(file, LOCK_SH) == 0 ? map_part(file, 0, HEADER_BYTES) : NULL;
     close(file);
     if (!header) return;
     describe_process(header);
+    header->facts_seal = LEDGER_MAGIC;
     for (int table = TABLE_BLOCKS; table < TABLES; table++) tables.counts[table] = 1;
     __atomic_store_n(&state.header, header, __ATOMIC_SEQ_CST);
     copy_facts(header);
@@ -167,7 +191,7 @@ void ledger_commit(enum table table) { STORE(state.header->counts[table], tables
 void facts_set(uint64_t flags) {
     __atomic_fetch_or(&facts.flags, flags, __ATOMIC_SEQ_CST);
     struct header *header = ledger_header();
-    if (header) __atomic_fetch_or(&header->facts.flags, flags, __ATOMIC_SEQ_CST);
+    if (header) publish_flags(header, flags);
 }
 
 void facts_publish(void) {
@@ -185,7 +209,7 @@ void facts_unhooked(const char *name) {
     ledger_unlock();
 }
 
-void ledger_overflowed(void) { __atomic_fetch_or(&state.header->facts.flags, FACT_FULL, __ATOMIC_SEQ_CST); }
+void ledger_overflowed(void) { publish_flags(state.header, FACT_FULL); }
 
 void ledger_abandon(void) {
     if (state.header) munmap(state.header, HEADER_BYTES);

@@ -1,4 +1,10 @@
 /* Overwrites its own ledger, as a stray pointer would. Only device memory leads to one kept block. */
+#include "gpu.h"
+
+/* Its size tells the lost block from the others, whatever becomes of its stack. */
+#undef ALLOCATE
+#define ALLOCATE(place) CHECK(!((place) = clCreateBuffer(context, 0, strcmp(__func__, "lose") ? 4000 : 4001, NULL, NULL)))
+
 #include "abuse.h"
 
 #include "ledger/layout.h"
@@ -73,6 +79,6 @@ SCENE(aimed) {
     if (!strcmp(field, "address")) record_of(kept[0])->address += 1 << 30;
     if (!strcmp(field, "born")) record_of(kept[0])->born = 0;
     if (!strcmp(field, "flags")) record_of(kept[0])->flags = 0;
-    if (!strcmp(field, "window")) header->mailbox.window = (uintptr_t)kept;
+    if (!strcmp(field, "window")) header->mailbox.window = (uintptr_t)kept - 8;
     if (!strcmp(field, "drivers")) header->facts.drivers[9] = (struct driver){(uintptr_t)kept, (uintptr_t)(kept + 8)};
 }
