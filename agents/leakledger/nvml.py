@@ -2,12 +2,15 @@
 
 import os
 import threading
+import time
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import pynvml
+
+_FRESH_SECONDS = 0.25
 
 _lock = threading.Lock()
 
@@ -20,9 +23,7 @@ class Reading(NamedTuple):
 def read(pid: int, audited: Collection[int]) -> Reading | None:
     """`audited` is the run's processes that use a GPU now."""
     with _lock, suppress(pynvml.NVMLError):
-        devices = [
-            (_users(device), int(pynvml.nvmlDeviceGetMemoryInfo(device).free)) for device in _devices()
-        ]
+        devices = _census(int(time.monotonic() / _FRESH_SECONDS))
         if own := [(users[pid], free) for users, free in devices if pid in users]:
             known = [used for used, _ in own if used is not None]
             return Reading(sum(known) if known else None, min(free for _, free in own))
@@ -36,8 +37,19 @@ def read(pid: int, audited: Collection[int]) -> Reading | None:
     return None
 
 
+def forget() -> None:
+    """The next reading asks the driver again. Those that follow it closely share its answer."""
+    with _lock:
+        _census.cache_clear()
+
+
 class _Users(dict[int, int | None]):
     repeated = False  # a sandbox gives all of its processes one id
+
+
+@lru_cache(maxsize=1)
+def _census(_period: int) -> list[tuple[_Users, int]]:
+    return [(_users(device), int(pynvml.nvmlDeviceGetMemoryInfo(device).free)) for device in _devices()]
 
 
 def _users(device: Any) -> _Users:

@@ -14,6 +14,7 @@ FROM_LIBC = {
     *("dlsym", "dlvsym", "dlopen", "dlclose", "free", "realloc"),
     *("makecontext", "sigaltstack", "sigaction", "signal"),
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
+    *("execveat", "fexecve", "_Fork"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
     *("bsd_signal", "sysv_signal", "__sysv_signal"),
 }

@@ -15,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 
 from leakledger import libraries
 from leakledger.daemon import procfs
+from leakledger.run import unreached
 from leakledger_core.terms import storable
 
 NOTHING_SEEN = (
@@ -48,15 +49,27 @@ def program_gaps(program: str) -> list[str]:
 
 
 def unaudited_gaps(folder: Path) -> list[str]:
-    """Programs that were started without our environment, and look as if they could use a GPU."""
-    try:
+    """Programs that were started without our environment and could use a GPU, or that could not reach us."""
+    fields = []
+    with suppress(OSError):
         fields = os.fsdecode((folder / "unaudited").read_bytes()).split("\0")
-    except OSError:
-        return []
-    started = set(zip(fields[::2], fields[1::2], strict=False))
-    paths = {shutil.which(os.path.join(where, name) if "/" in name else name) for where, name in started}
-    names = {storable(os.path.basename(path)) for path in paths if path and _could_use_gpu(path)}
-    return [_cleared(name) for name in sorted(names)]
+    gaps = {
+        f"{storable(name)} could not write to the run's folder (as another user, in another mount namespace, "
+        "or for want of room), so it or a program that it started was not audited."
+        for name in unreached.names(folder)
+    }
+    for why, place, program in set(zip(fields[::3], fields[1::3], fields[2::3], strict=False)):
+        # Only some of the calls search PATH.
+        paths = {shutil.which(os.path.normpath(os.path.join(place, program))), shutil.which(program)}
+        for path in filter(None, paths):
+            name = storable(os.path.basename(path))
+            if why == "nested":
+                gaps.add(
+                    f"{name} ran under another `leakledger run`, so its blocks are in that run's report."
+                )
+            elif _could_use_gpu(path):
+                gaps.add(_cleared(name))
+    return sorted(gaps)
 
 
 def _cleared(name: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from leakledger import libraries
 from leakledger.errors import UserError
 from leakledger.home import private_folder
-from leakledger.run.manifest import FOLDER_PREFIX, SHARED_MEMORY, note_workload
+from leakledger.run import manifest
 from leakledger.run.plan import Plan
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126
@@ -26,12 +26,15 @@ _LIST_SEPARATORS = re.compile(rb"[ :]")
 
 
 def make_folder() -> Path:
-    """The run's private folder for ledgers and its socket."""
-    roomy = os.access(SHARED_MEMORY, os.W_OK) and shutil.disk_usage(SHARED_MEMORY).free > _ROOM_TO_SPARE
-    short = len(os.fsencode(tempfile.gettempdir())) < LONGEST_FOLDER - 24
-    return Path(
-        tempfile.mkdtemp(prefix=FOLDER_PREFIX, dir=SHARED_MEMORY if roomy else None if short else "/tmp")
-    )
+    """The run's private folder for ledgers and its socket: in the first place with room, else the roomiest."""
+    free = {}
+    for place in manifest.places():
+        with suppress(OSError):
+            if len(os.fsencode(place)) < LONGEST_FOLDER - 24 and os.access(place, os.W_OK | os.X_OK):
+                free[place] = min(shutil.disk_usage(place).free, _ROOM_TO_SPARE)
+    if not free:
+        raise OSError(f"none of {', '.join(manifest.places())} can be written; set TMPDIR")
+    return Path(tempfile.mkdtemp(prefix=manifest.FOLDER_PREFIX, dir=max(free, key=free.__getitem__)))
 
 
 def find_program(name: str) -> str:
@@ -113,7 +116,7 @@ def spawn(
     try:
         # Until exec we share the manifest's lock, so at no moment does a running job look abandoned.
         if folder:
-            note_workload(folder, os.getpid())
+            manifest.note_workload(folder, os.getpid())
         for number in restored:
             signal.signal(number, signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:

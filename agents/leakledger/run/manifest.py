@@ -112,8 +112,13 @@ def unfinished(state_folder: Path) -> list[Path]:
     return [folder for folder in _folders() if (note := read(folder)) and note.home == str(state_folder)]
 
 
+def places() -> list[str]:
+    """Where a run's folder may be, best first."""
+    chosen = (os.environ.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
+    return list(dict.fromkeys([SHARED_MEMORY, *filter(os.path.isabs, chosen), "/tmp", "/var/tmp"]))
+
+
 def _folders() -> Iterator[Path]:
-    chosen = (os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP"))
-    for place in {SHARED_MEMORY, "/tmp", *filter(None, chosen)}:
+    for place in places():
         with suppress(OSError):
             yield from (Path(place, name) for name in os.listdir(place) if name.startswith(FOLDER_PREFIX))

@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import struct
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from leakledger import nvml
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, Occasion
 from leakledger.run import coverage
@@ -20,13 +20,13 @@ from leakledger.run.held import Hold, memory_of
 from leakledger.run.process import STANDING_SUFFIX, Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
+from leakledger.run.unreached import peer_of
 from leakledger.scan.judge import Judgement, Question
 from leakledger.scan.threads import Asker
 from leakledger_core.events import Event
 
 Scans = list[tuple[Process, Judgement]]
 
-_CREDENTIALS = struct.Struct("iII")
 _NAME_BYTES = 4096
 _LIBRARY = re.compile(r"/.*\.so[.\d]*$", re.MULTILINE)
 
@@ -51,6 +51,8 @@ class Processes:
         self._lock = threading.Lock()
 
     def current(self) -> list[Process]:
+        """Begins a round of looks, which share this list and one answer of the driver's."""
+        nvml.forget()
         with self._lock:
             paths = []
             with self._step():
@@ -87,9 +89,7 @@ class Processes:
             if request["occasion"] == Occasion.USER:
                 connection.sendall(self._answer_user(self._scan_running(int(request["thread"]))))
                 return
-            pid, _, _ = _CREDENTIALS.unpack(
-                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-            )
+            pid = peer_of(connection)
             if request["occasion"] == Occasion.MARK:
                 with connection.makefile("rb") as stream:
                     connection.sendall(self._mark(pid, stream.read(_NAME_BYTES).decode(errors="replace")))
@@ -112,9 +112,11 @@ class Processes:
                 return None
             with self._step(), suppress(DamagedLedger):
                 self._watch(process, pid, waiting=True)
-            return process.scan(
-                partial(Hold, self._audit.supervisor, pid), question, self._audit.plan.scan_budget
-            )
+            try:
+                hold = partial(Hold, self._audit.supervisor, pid)
+                return process.scan(hold, question, self._audit.plan.scan_budget)
+            except DamagedLedger as error:
+                return Judgement(doubt=str(error))
 
     def watch(self, process: Process) -> bool:
         """Looks at a running process, unless it is being scanned. True if a site has begun to grow."""
@@ -128,7 +130,8 @@ class Processes:
             process.busy.release()
 
     def _watch(self, process: Process, pid: int, *, waiting: bool) -> bool:
-        audited = {each.pid for each in self.current()}
+        with self._lock:
+            audited = {each.pid for each in self._by_name.values()}
         if waiting or not self.libraries:
             with suppress(OSError):
                 self.libraries.update(_LIBRARY.findall(os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes())))

@@ -125,6 +125,7 @@ void crash_save(void) {
     long file =
         may_grow_to(sizeof crash) ? syscall(SYS_open, draft, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
     if (file < 0) return;
+    syscall(SYS_fchmod, file, 0600); /* whatever the umask */
     if (syscall(SYS_write, file, &crash, sizeof crash) == sizeof crash) syscall(SYS_rename, draft, path);
     syscall(SYS_close, file);
 }

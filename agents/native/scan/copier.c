@@ -6,6 +6,7 @@
 #include "backend/hsa.h"
 #include "backend/opencl.h"
 #include "backend/openmp.h"
+#include "driver/sanitizers.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -139,7 +140,8 @@ static void *work(void *data) {
 
 void copier_start(void) {
     struct header *header = ledger_header();
-    if (LOAD(started) || !header || __atomic_exchange_n(&started, true, __ATOMIC_ACQ_REL) || under_valgrind())
+    if (LOAD(started) || !header || __atomic_exchange_n(&started, true, __ATOMIC_ACQ_REL) ||
+        under_valgrind() || under_sanitizer())
         return;
     STORE(header->mailbox.answered, LOAD(header->mailbox.asked));
     /* The workload's signals are for its own threads. */
