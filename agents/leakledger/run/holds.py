@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from leakledger.daemon import procfs
-from leakledger.run import ptrace
+from leakledger.run import ptrace, stops
 from leakledger.run.held import HOLD_REQUEST, Refused, Thread
 
 _STOP_PATIENCE = 2.0
@@ -31,8 +31,12 @@ class Holds:
     def __init__(self, reap: Callable[[], None]) -> None:
         self._reap = reap
         self._holds: dict[socket.socket, _Hold] = {}
+        self._waker = stops.Waker()  # only we can let the threads go, so we must not stay stopped
         self._wanted: set[int] = set()
         self._stopped: dict[int, tuple[Thread, int]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._holds)
 
     def channels(self) -> list[socket.socket]:
         return [channel for channel, hold in self._holds.items() if not hold.closed]
@@ -53,6 +57,7 @@ class Holds:
     def begin(self, request: bytes, channel: socket.socket) -> None:
         pid, seconds = HOLD_REQUEST.unpack(request)
         hold = self._holds[channel] = _Hold(set(), time.monotonic() + seconds)
+        self._waker.turn(on=True)
         channel.settimeout(_STOP_PATIENCE)
         try:
             threads = self._stop_all(pid, hold) if seconds else []
@@ -122,6 +127,7 @@ class Holds:
 
     def _end(self, channel: socket.socket) -> None:
         self._let_go(self._holds.pop(channel).threads)
+        self._waker.turn(on=bool(self))
         channel.close()
 
     def _let_go(self, threads: set[int]) -> None:

@@ -3,32 +3,48 @@
 import ctypes
 import os
 import signal
+import struct
 import time
 from collections import deque
 from contextlib import suppress
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 _NOT_OURS = {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGXCPU}
-_JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGSYS}
-FORWARDED = signal.valid_signals() - _NOT_OURS - _JOB_CONTROL - _FAULTS
+FORWARDED = signal.valid_signals() - _NOT_OURS - _FAULTS
 
+_FROM_BACKGROUND = {signal.SIGTTIN, signal.SIGTTOU}
+_FROM_TERMINALS = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH, *_FROM_BACKGROUND}
+_BY_KERNEL, _BY_TIMER = 0x80, -2
 _WITNESS_SECONDS = 0.1
-_SIGINFO_BYTES = 128
+_SIGINFO = struct.Struct("I4xiI112x")
+
+
+class Received(NamedTuple):
+    number: int
+    code: int
+    sender: int
+
+    @property
+    def from_own_timer(self) -> bool:
+        return self.code == _BY_TIMER
 
 
 def open_signal_file() -> int:
     """A descriptor that delivers FORWARDED and SIGCHLD, which the caller has blocked."""
     mask = sum(1 << (number - 1) for number in {*FORWARDED, signal.SIGCHLD})
     libc = ctypes.CDLL(None, use_errno=True)
-    descriptor: int = libc.signalfd(-1, (ctypes.c_uint64 * 16)(mask), os.O_CLOEXEC)
+    descriptor: int = libc.signalfd(-1, (ctypes.c_uint64 * 16)(mask), os.O_CLOEXEC | os.O_NONBLOCK)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), "signalfd")
     return descriptor
 
 
-def read_signal(descriptor: int) -> int:
-    return int.from_bytes(os.read(descriptor, _SIGINFO_BYTES)[:4], "little")
+def read_signal(descriptor: int) -> Received | None:
+    """None if it has gone again: a stop signal and SIGCONT cancel each other."""
+    with suppress(BlockingIOError):
+        return Received(*_SIGINFO.unpack(os.read(descriptor, _SIGINFO.size)))
+    return None
 
 
 def bear_witness(pipe: int) -> None:
@@ -36,7 +52,8 @@ def bear_witness(pipe: int) -> None:
     os.set_blocking(pipe, False)
     signal.set_wakeup_fd(pipe, warn_on_full_buffer=False)
     for number in FORWARDED:
-        signal.signal(number, lambda *_: None)
+        # With a handler for these, writing the report from the background would be retried for ever.
+        signal.signal(number, signal.SIG_IGN if number in _FROM_BACKGROUND else lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
@@ -46,11 +63,19 @@ class Forwarder:
 
     def __init__(self, workload: int) -> None:
         self._workload = workload
-        self._waiting: deque[tuple[int, float]] = deque()
+        self._waiting: deque[tuple[int, float, bool]] = deque()
+        self._before_start: set[int] = set(signal.sigpending())
         self._witnessed: dict[int, float] = {}
 
-    def received(self, number: int) -> None:
-        self._waiting.append((number, time.monotonic()))
+    def received(self, it: Received) -> None:
+        typed = it.code == _BY_KERNEL and it.number in _FROM_TERMINALS - self._before_start
+        self._before_start.discard(it.number)
+        self._waiting.append((it.number, time.monotonic(), typed))
+
+    def drop_stops(self) -> None:
+        """The job has stopped and been continued since they came."""
+        stops = {signal.SIGTSTP, *_FROM_BACKGROUND}
+        self._waiting = deque(each for each in self._waiting if each[0] not in stops)
 
     def witnessed(self, numbers: bytes) -> None:
         self._witnessed |= dict.fromkeys(numbers, time.monotonic())
@@ -58,11 +83,11 @@ class Forwarder:
     def forward(self) -> float | None:
         """Sends those that have waited long enough, and returns when the next is due."""
         while self._waiting:
-            number, received = self._waiting[0]
+            number, received, typed = self._waiting[0]
             if time.monotonic() < received + _WITNESS_SECONDS:
                 return received + _WITNESS_SECONDS
             self._waiting.popleft()
-            to_group = self._witnessed.get(number, -1) >= received - _WITNESS_SECONDS
+            to_group = typed or self._witnessed.get(number, -1) >= received - _WITNESS_SECONDS
             with suppress(ProcessLookupError, PermissionError):
                 if not to_group or os.getpgid(self._workload) != os.getpgrp():
                     os.kill(self._workload, number)

@@ -19,7 +19,7 @@ from typing import NamedTuple, NoReturn
 
 from leakledger.daemon import ownership, procfs
 from leakledger.home import home
-from leakledger.run import launch, manifest, signals
+from leakledger.run import launch, manifest, signals, stops, unreached
 from leakledger.run.held import HOLD_REQUEST
 from leakledger.run.holds import Holds
 from leakledger.run.manifest import Manifest
@@ -52,13 +52,16 @@ def run(plan: Plan) -> NoReturn:
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     witness = os.pipe()
-    folder, audit = None, None
+    folder, audit, callers = None, None, None
+    earlier_report = _written_at(plan.json)
     command, environment = plan.command, launch.original_environment()
     try:
         try:
             folder = launch.make_folder()
             audit = Audit(plan, folder, _listen(folder), theirs, _describe(plan), os.getpid())
             manifest.write(folder, audit.manifest)
+            with suppress(OSError):
+                callers = unreached.Listener(folder)
             if not launch.is_32_bit(program):
                 environment = launch.audited_environment(plan, folder)
         except OSError as error:
@@ -69,11 +72,19 @@ def run(plan: Plan) -> NoReturn:
 
             command = [*memcheck.command(audit.folder), *command]
         workload = launch.spawn(command, environment, mask, ignore_children, folder)
-        auditor = _start_auditor(audit, witness[1], ours) if audit else None
+        auditor = (
+            _start_auditor(audit, witness[1], [ours, *([callers.socket] if callers else [])])
+            if audit
+            else None
+        )
         theirs.close()
         os.close(witness[1])
         _leave_streams_to_workload()
-        status, verdict = _Supervisor(workload, auditor, ours, signal_file, witness[0]).wait()
+        status, verdict = _Supervisor(workload, auditor, ours, signal_file, witness[0], callers).wait()
+        if plan.json and earlier_report and earlier_report == _written_at(plan.json):
+            # The audit wrote none, and the earlier run's must not pass for this one's.
+            with suppress(OSError):
+                os.truncate(plan.json, 0)
         if audit and plan.upload and manifest.read(audit.folder):
             folder = None
             _start_recovery(audit, status)
@@ -89,6 +100,12 @@ def say(message: str) -> None:
     with suppress(OSError):
         if sys.stderr:
             print(f"leakledger: {message}", file=sys.stderr, flush=True)
+
+
+def _written_at(path: Path | None) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns if path and not _is_stream(path) else None
+    return None
 
 
 def _describe(plan: Plan) -> Manifest:
@@ -147,7 +164,7 @@ def _leave_streams_to_workload() -> None:
     os.close(null)
 
 
-def _start_auditor(audit: Audit, witness: int, supervisors_end: socket.socket) -> int | None:
+def _start_auditor(audit: Audit, witness: int, not_its_own: list[socket.socket]) -> int | None:
     try:
         pid = os.fork()
     except OSError as error:
@@ -158,7 +175,8 @@ def _start_auditor(audit: Audit, witness: int, supervisors_end: socket.socket) -
         return pid
     status = INCOMPLETE_STATUS
     try:
-        supervisors_end.close()
+        for each in not_its_own:
+            each.close()
         signals.bear_witness(witness)
         if not _is_stream(audit.plan.json):
             _leave_streams_to_workload()
@@ -178,7 +196,13 @@ def _is_stream(path: Path | None) -> bool:
 
 class _Supervisor:
     def __init__(
-        self, workload: int, auditor: int | None, channel: socket.socket, signal_file: int, witness: int
+        self,
+        workload: int,
+        auditor: int | None,
+        channel: socket.socket,
+        signal_file: int,
+        witness: int,
+        callers: unreached.Listener | None,
     ) -> None:
         self._workload = workload
         self._auditor = auditor
@@ -190,7 +214,11 @@ class _Supervisor:
             signal_file: self._on_signal,
             witness: self._on_witness,
         }
+        if callers:
+            self._sources[callers.socket.fileno()] = callers.on_caller
         self._holds = Holds(self._reap)
+        self._child_changed = False
+        self._stop_helper: int | None = None
         self._forwarder = signals.Forwarder(workload)
         self._status: int | None = None
         self._ended = 0.0
@@ -201,6 +229,9 @@ class _Supervisor:
         while self._status is None or self._auditor:
             own = self._forwarder.forward() if self._status is None else self._ended + _REPORT_PATIENCE
             deadline = min(filter(None, [own, self._holds.expire()]), default=None)
+            if self._child_changed and not self._holds:
+                self._child_changed = False
+                self._on_stops()
             channels = {channel.fileno(): channel for channel in self._holds.channels()}
             poller = select.poll()
             for descriptor in [*self._sources, *channels]:
@@ -230,13 +261,26 @@ class _Supervisor:
             del self._sources[self._witness]
 
     def _on_signal(self) -> None:
-        number = signals.read_signal(self._signal_file)
-        if number == signal.SIGCHLD:
+        it = signals.read_signal(self._signal_file)
+        if not it or (it.number == signal.SIGCONT and (it.from_own_timer or it.sender == self._stop_helper)):
+            return
+        if it.number == signal.SIGCHLD:
+            self._child_changed = True
             self._reap()
         elif self._status is None:
-            self._forwarder.received(number)
-        elif number in (signal.SIGINT, signal.SIGTERM) and time.monotonic() > self._ended + _SETTLE_SECONDS:
+            self._forwarder.received(it)
+        elif (
+            it.number in (signal.SIGINT, signal.SIGTERM) and time.monotonic() > self._ended + _SETTLE_SECONDS
+        ):
             self._abandon_audit()
+
+    def _on_stops(self) -> None:
+        if self._status is None:
+            if helper := stops.follow(self._workload):
+                self._stop_helper = helper
+                self._forwarder.drop_stops()
+        elif self._auditor and stops.stopped_by(self._auditor):
+            os.kill(self._auditor, signal.SIGCONT)
 
     def _abandon_audit(self) -> None:
         if self._auditor:
