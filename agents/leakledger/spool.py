@@ -150,9 +150,19 @@ def first_batches() -> list[tuple[datetime, str]]:
     for batch in waiting():
         match batch.stem.split("+"):
             case [written, run, sender, "00000000"] if written.isdecimal():
-                if not sender.startswith((GAP_SENDER, RECOVERY_SENDER)):
+                if sender.startswith(RECOVERY_SENDER):
+                    found += [(started, run) for started in _starts_in(batch)]
+                elif not sender.startswith(GAP_SENDER):
                     found.append((datetime.fromtimestamp(int(written) / 1e9, UTC), run))
     return found
+
+
+def _starts_in(batch: Path) -> list[datetime]:
+    """A recovery may come after later runs, and be all that there is of its own."""
+    with suppress(OSError, ValueError):
+        events = Batch.model_validate_json(batch.read_bytes()).events
+        return [event.time for event in events if isinstance(event, RunStart)]
+    return []
 
 
 def last_posted() -> tuple[datetime, str] | None:
