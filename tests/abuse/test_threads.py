@@ -30,7 +30,6 @@ def test_no_call_becomes_a_cancellation_point(built):
     assert_right(audited.report, kept=5001)
 
 
-@pytest.mark.xfail(reason="a call that was left behind makes later ones look repeated")
 @pytest.mark.parametrize("call", ["allocation", "release"])
 @pytest.mark.parametrize("way", ["exception", "long_jump", "cancellation"])
 def test_leaving_a_hook_without_returning(built, way, call):

@@ -13,7 +13,7 @@ def planted(report):
     """Counts the blocks from `lose` and `keep` by their kind. No other block may be called lost."""
     counts = Counter()
     for finding in findings(report):
-        functions = [frame["function"] for frame in finding["stack"]]
+        functions = [(frame["function"] or "").removesuffix("()") for frame in finding["stack"]]
         maker = next((name for name in ("lose", "keep") if name in functions), None)
         assert maker == "lose" or finding["kind"] not in LOST, finding
         if maker:

@@ -75,10 +75,10 @@ class Audited:
         return sum(finding["blocks"] for finding in self.findings(*kinds, space=space))
 
 
-def both(*command, options=(), same_stderr=True, **keywords):
+def both(*command, options=(), under=(), same_stderr=True, **keywords):
     """Runs it bare and audited, and holds that only our report tells the two apart."""
-    bare = subprocess.run(command, capture_output=True, text=True, timeout=120, **keywords)
-    audited = Audited(*command, options=options, **keywords)
+    bare = subprocess.run([*under, *command], capture_output=True, text=True, timeout=120, **keywords)
+    audited = Audited(*command, options=options, under=under, **keywords)
     assert (audited.status, audited.stdout) == (bare.returncode, bare.stdout), audited.done.stderr
     assert not same_stderr or audited.done.stderr.startswith(bare.stderr + "LeakLedger"), audited.done.stderr
     return audited

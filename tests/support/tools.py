@@ -28,6 +28,7 @@ def need_package(name):
     return importlib.util.find_spec(name) or missing(f"the Python package {name}")
 
 
-def leakledger(*arguments, **options):
+def leakledger(*arguments, under=(), **options):
+    """`under` is a command to start it with."""
     options = {"capture_output": True, "text": True, "timeout": 240} | options
-    return subprocess.run([LEAKLEDGER, *map(str, arguments)], **options)
+    return subprocess.run([*under, LEAKLEDGER, *map(str, arguments)], **options)

@@ -1,5 +1,7 @@
 #include "abuse.h"
 
+#include <sys/prctl.h>
+
 SCENE(leak) { start(), plant(); }
 
 SCENE(leak_and_wait) { start(), plant(), meet_test(); }
@@ -24,4 +26,13 @@ SCENE(leak_beside_a_thread) {
     start(), plant();
     begin(hold_on_stack, &ready);
     pthread_barrier_wait(&ready);
+}
+
+SCENE(not_dumpable) { prctl(PR_SET_DUMPABLE, 0), start(), plant(); }
+
+/* The argument is the command that fills the disk. */
+SCENE(fill_then_allocate) {
+    start(), plant();
+    CHECK(system(arguments[0]));
+    for (int i = 0; i < 5000; i++) keep();
 }

@@ -87,8 +87,8 @@ SCENE(chain) {
 SCENE(failed_exec) {
     start(), plant();
     printf("%d\n", execl("/nonexistent", "none", NULL) < 0 && errno == ENOENT);
-    printf("%d\n", execve((char *)8, arguments, NULL) < 0 && errno == EFAULT);
-    printf("%d\n", execve("/bin/true", arguments, (char **)8) < 0 && errno == EFAULT);
+    printf("%d\n", execve("/nonexistent", arguments, NULL) < 0 && errno == ENOENT);
+    printf("%d\n", fexecve(999, arguments, (char *[]){NULL}) < 0 && errno == EBADF);
 }
 
 STEP void detach(void) {
@@ -163,3 +163,5 @@ SCENE(child_drops_privileges) {
     if (!child) CHECK(setgid(65534) || setuid(65534)), plant(), _exit(0);
     await(child);
 }
+
+SCENE(fork_once) { start(), plant(), await(fork_and_plant()); }
