@@ -26,7 +26,7 @@ _LIST_SEPARATORS = re.compile(rb"[ :]")
 
 
 def make_folder() -> Path:
-    """The run's private folder for ledgers and its socket: in the first place with room, else the roomiest."""
+    """For the run's ledgers and socket: in the first place with room to spare, or else the roomiest."""
     free = {}
     for place in manifest.places():
         with suppress(OSError):

@@ -28,7 +28,7 @@ class Listener:
         self.socket.listen(socket.SOMAXCONN)
 
     def on_caller(self) -> None:
-        """Anybody can connect, so only a descendant counts. The note is an empty file, which needs no room."""
+        """Anybody can connect, so only a descendant counts. An empty file needs no room."""
         with suppress(OSError), self.socket.accept()[0] as connection:
             caller = ancestor = procfs.entry(peer_of(connection))
             while ancestor and ancestor.pid != os.getpid():

@@ -11,3 +11,5 @@ uint64_t ledger_time(void) { return now(); }
 bool under_valgrind(void) { return false; }
 
 void pause_for(uint64_t nanoseconds) { usleep(nanoseconds / 1000); }
+
+void ask_to_note_unreached(void) {}
