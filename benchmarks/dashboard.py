@@ -2,21 +2,21 @@
 
     PYTHONPATH=tests python benchmarks/dashboard.py [--sites 10000] [--rounds 9]
 
-The time is from the start of navigation, with an empty cache, to the first frame after the flame graph is drawn.
-Every site holds memory and has a finding, a tenth of them a loss. The last checkpoint goes through ingest. The
-other 1,439 are rows of the same size, written straight to the table of samples.
+The time is from the start of navigation, with an empty cache, to the first frame after the flame graph is
+drawn. Every site holds memory and has a finding, a tenth of them a loss. The last checkpoint goes through
+ingest. The other 1,439 are rows of the same size, written straight to the table of samples.
 """
 
 import argparse
 import os
 import random
 import statistics
-import tempfile
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
+from harness import in_turns, scratch, show, spread
 from pydantic_core import from_json, to_json
 from sqlalchemy import insert, select, update
 
@@ -103,13 +103,13 @@ def main():
     parser.add_argument("--sites", type=int, default=10_000)
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home:
+    with scratch() as home:
         with closing(Database(sqlite_url(Path(home, "leakledger.db")))) as database:
             database.migrate()
             store(database, "small", 10, 10)
             store(database, "large", options.sites, DAY)
         file = Path(home, "large.html")
-        leakledger("report", "large", "-o", file, env=os.environ | {"LEAKLEDGER_HOME": home}, check=True)
+        leakledger("report", "large", "-o", file, env=os.environ | {"LEAKLEDGER_HOME": str(home)}, check=True)
         with serving(home, LEAKLEDGER_SOCKET="none") as service, chromium() as browser:
             with browser.new_context(base_url=service.url) as context:
                 sign_in(context.new_page(), service.token)
@@ -120,20 +120,18 @@ def main():
                 "the same as an HTML file": file.as_uri(),
             }
             server = psutil.Process(service.process.pid)
-            rounds = [
-                [opened(browser, state, each, server) for each in addresses.values()]
-                for _ in range(options.rounds)
-            ]
+            results = in_turns(
+                options.rounds, list(addresses), lambda name: opened(browser, state, addresses[name], server)
+            )
 
     print(f"Medians of {options.rounds} interleaved rounds, at a load average of {os.getloadavg()[0]:.1f}")
-    small = statistics.median(each[0][0] for each in rounds)
-    for name, results in zip(addresses, zip(*rounds, strict=True), strict=True):
-        times = [result[0] for result in results]
-        total, answered, size, cpu = map(statistics.median, zip(*results, strict=True))
-        print(
-            f"{name}: {total:.2f} s ({min(times):.2f} to {max(times):.2f}), {total / small:.1f} times the first; "
-            f"answered after {answered:.2f} s, with {cpu:.2f} s of the service's CPU; {size / 2**20:.2f} MiB"
-        )
+    small = statistics.median(total for total, *_ in next(iter(results.values())))
+    rows = []
+    for name, rounds in results.items():
+        total, answered, size, cpu = zip(*rounds, strict=True)
+        ratio = f"{statistics.median(total) / small:.1f}"
+        rows.append([name, spread(total), ratio, spread(answered), spread(cpu), f"{size[0] / 2**20:.1f}"])
+    show(["Run", "Opens in, s", "Ratio", "Answered in, s", "The service's CPU, s", "MiB"], rows)
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ class RunPage:
         named: dict[str, datetime] = {}
         for mark in self._report.checkpoints:
             named.setdefault(mark.name, mark.time)
-        faults = [(True, f.kind, time) for f in self._report.faults if (time := getattr(f, "time", None))]
+        faults = [(True, fault.kind, fault.time) for fault in self._report.faults if fault.time]
         marks = [
             Mark(fault, name, time, min(max(percent, 0), 100))
             for fault, name, time in (*faults, *((False, *item) for item in named.items()))
