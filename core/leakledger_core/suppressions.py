@@ -17,19 +17,21 @@ class Suppressions:
         self._rules = rules
         self._entries = tuple(entries)
 
-    def match(self, kind: Kind, call: str | None, stack: Sequence[Frame]) -> str | None:
+    def match(
+        self, kind: Kind, call: str | None, stack: Sequence[Frame], *, on_gpu: bool = False
+    ) -> str | None:
         """The name of the first suppression that matches the full stack of an allocation.
 
-        `call` is the intercepted entry point, which the stack does not hold. With it, a suppression
-        may begin at any frame of the allocator, or at the first one outside it.
+        `call` is the intercepted entry point, which the stack does not hold. With it, or `on_gpu`,
+        a suppression may begin at any frame of the allocator, or at the first one outside it.
         """
         if not self._entries:
             return None
         frames = [frame for frame in stack if not names.is_auditor(frame.module)]
-        starts = {0}
+        skipped = blame.allocating_frames(self._rules, frames) if call or on_gpu else 0
         if call:
-            starts = set(range(blame.allocating_frames(self._rules, frames) + 2))
             frames.insert(0, Frame(function=call))
+        starts = set(range(skipped + bool(call) + 1))
         for entry in self._entries:
             if isinstance(entry, AnyFrame):
                 if any(_mentions(entry, frame) for frame in frames):

@@ -85,6 +85,19 @@ def test_a_device_suppression_begins_anywhere_in_the_allocator(steps):
     assert match(leak(steps), call="cuMemAlloc_v2", frames=DEVICE)
 
 
+@pytest.mark.parametrize("call", ["", None])
+def test_so_does_one_for_a_block_whose_call_is_not_known(call):
+    frames = stack("? in libc10_cuda.so\n? in libtorch_cuda.so\nstep in app\nmain in app")
+
+    def matches(steps):
+        return Suppressions(load_rules(), parse_suppressions(leak(steps))).match(
+            "definite", call, frames, on_gpu=True
+        )
+
+    assert matches("fun:step")
+    assert not matches("fun:main")
+
+
 def test_a_device_suppression_does_not_begin_further_out():
     assert not match(leak("fun:main"), call="cuMemAlloc_v2", frames=DEVICE)
 

@@ -110,7 +110,7 @@ class Sites:
         ]
 
     def suppression(self, site: KnownSite, kind: Kind) -> str | None:
-        return self._suppressions.match(kind, site.call, site.stack)
+        return self._suppressions.match(kind, site.call, site.stack, on_gpu=True)
 
 
 def line_of(record: np.void) -> Frame:
