@@ -14,6 +14,8 @@ _SUMMED = ("allocations", "frees", "allocated_bytes", "live_bytes", "peak_bytes"
 
 def combined(parts: Sequence[Counters]) -> Counters:
     """Add counters up. Peaks add too: exact for `bytes_at_peak`, an upper bound for `peak_bytes`."""
+    if len(parts) == 1:
+        return parts[0]
     ages = [part.oldest_seconds for part in parts if part.oldest_seconds is not None]
     buckets = zip_longest(*(part.lifetimes for part in parts), fillvalue=0)
     return Counters(

@@ -1,13 +1,15 @@
 """Folds a run's events into its report. One sender's events may come in any order, and repeat."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC
+from functools import cache
 from typing import Any
 
 from leakledger_core import lifetimes
 from leakledger_core.events import (
     Checkpoint,
+    Counters,
     Event,
     Failure,
     Fault,
@@ -166,13 +168,21 @@ class RunState:
         for site_id, parts in groups.items():
             site, counters = self.sites[site_id], lifetimes.combined(parts)
             churns = not site.pool and lifetimes.churns(counters, site.space, site.call)
-            rows.append(SiteRow(**_fields(site, Origin), **dict(counters), site=site_id, churns=churns))
+            rows.append(
+                SiteRow(**_fields(site, Origin), **_fields(counters, Counters), site=site_id, churns=churns)
+            )
         rows.sort(key=lambda row: (SPACES.index(row.space), -row.bytes_at_peak, -row.allocations, row.site))
         return tuple(rows)
 
 
 def _fields(record: Record, base: type[Record]) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in base.model_fields}
+    values = vars(record)
+    return {name: values[name] for name in _names(base)}
+
+
+@cache
+def _names(model: type[Record]) -> tuple[str, ...]:
+    return tuple(model.model_fields)
 
 
 def _summed(parts: list[Growth]) -> Growth | None:
@@ -210,10 +220,12 @@ def _pools(checkpoints: list[Checkpoint]) -> tuple[PoolUsage, ...]:
 
 
 def _amounts(findings: Iterable[Finding]) -> dict[str, Any]:
-    amounts: dict[Kind, Amount] = defaultdict(Amount)
+    sizes: Counter[Kind] = Counter()
+    blocks: Counter[Kind] = Counter()
     for finding in findings:
-        amounts[finding.kind] += Amount(bytes=finding.bytes, blocks=finding.blocks)
-    return {str(kind): amount for kind, amount in amounts.items()}
+        sizes[finding.kind] += finding.bytes
+        blocks[finding.kind] += finding.blocks
+    return {str(kind): Amount(bytes=size, blocks=blocks[kind]) for kind, size in sizes.items()}
 
 
 def _totals(findings: tuple[Finding, ...]) -> dict[Space, Amounts]:

@@ -15,7 +15,7 @@ from leakledger.scan.judge import Outcome
 from leakledger.scan.native import Bytes
 from leakledger.scan.spans import distinct
 from leakledger_core import lifetimes
-from leakledger_core.events import Counters, Usage, Verdict
+from leakledger_core.events import Usage, Verdict
 from leakledger_core.terms import MAX_COUNT, Kind, Reason, storable
 
 _MEANING: dict[int, tuple[Kind, Reason | None]] = {
@@ -34,24 +34,31 @@ def usage_of(snapshot: Snapshot, known: list[KnownSite]) -> tuple[Usage, ...]:
     oldest = np.full(len(snapshot.sites), np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(oldest, snapshot.blocks["site"], snapshot.blocks["born"])
     unfreed = np.bincount(snapshot.blocks["site"], minlength=len(oldest))
-    peak_numbers = snapshot.header["spaces"]["peak_number"]
-    parts: dict[str, list[Counters]] = defaultdict(list)
-    for number, (record, site) in enumerate(zip(snapshot.sites[1:], known, strict=False), 1):
-        if not record["allocations"] or not site.event:
-            continue
-        changed = record["peak_number"] == peak_numbers[record["space"]]
-        counters = Counters(
-            allocations=int(record["allocations"]),
-            frees=int(record["frees"]),
-            allocated_bytes=min(int(record["allocated_bytes"]), MAX_COUNT),
-            live_bytes=int(record["live_bytes"]),
-            peak_bytes=int(record["peak_bytes"]),
-            bytes_at_peak=int(record["bytes_at_peak" if changed else "live_bytes"]),
-            oldest_seconds=max(0, at - int(oldest[number])) / 1e9 if unfreed[number] else None,
-            lifetimes=tuple(record["lifetimes"].tolist()),
-        )
-        parts[site.event.id].append(counters)
-    return tuple(Usage(site=site, **dict(lifetimes.combined(each))) for site, each in parts.items())
+    sites = snapshot.sites
+    changed = sites["peak_number"] == snapshot.header["spaces"]["peak_number"][sites["space"]]
+    # By columns, since a record's fields are slow to get at, and a job may have thousands of sites.
+    columns = {
+        "allocations": sites["allocations"],
+        "frees": sites["frees"],
+        "allocated_bytes": np.minimum(sites["allocated_bytes"], MAX_COUNT),
+        "live_bytes": sites["live_bytes"],
+        "peak_bytes": sites["peak_bytes"],
+        "bytes_at_peak": np.where(changed, sites["bytes_at_peak"], sites["live_bytes"]),
+        "lifetimes": sites["lifetimes"],
+    }
+    numbers = 1 + np.flatnonzero(sites["allocations"][1:])
+    rows = zip(*(column[numbers].tolist() for column in columns.values()), strict=True)
+    parts: dict[str, list[Usage]] = defaultdict(list)
+    for number, row in zip(numbers.tolist(), rows, strict=True):
+        if event := known[number - 1].event:
+            age = max(0, at - int(oldest[number])) / 1e9 if unfreed[number] else None
+            parts[event.id].append(
+                Usage(site=event.id, oldest_seconds=age, **dict(zip(columns, row, strict=True)))
+            )
+    return tuple(
+        each[0] if len(each) == 1 else Usage(site=site, **dict(lifetimes.combined(each)))
+        for site, each in parts.items()
+    )
 
 
 def verdicts_of(

@@ -2,12 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 
 from leakledger_core.report import Finding, Report
-from leakledger_core.terms import KINDS, LOSSES, SPACES, VENDORS
+from leakledger_core.terms import KINDS, LOSSES, SPACES, VENDORS, Frame
 
 # Findings that share a stack and a library, the worst first.
 Entry = list[Finding]
+
+_values = attrgetter(*Frame.model_fields)  # which hash much faster than a frame does
 
 
 def own(report: Report) -> list[Finding]:
@@ -31,7 +34,8 @@ def gather(findings: Iterable[Finding]) -> list[Entry]:
     groups: dict[object, Entry] = defaultdict(list)
     for finding in sorted(findings, key=_severity):
         # With no stack, nothing says that two findings have one cause.
-        groups[finding.library, finding.responsible, finding.stack or finding.site].append(finding)
+        place = tuple(map(_values, finding.stack)) or finding.site
+        groups[finding.library, finding.responsible, place].append(finding)
     return list(groups.values())
 
 
