@@ -96,6 +96,11 @@ class BlockNodes:
                 ranges.append((start, start + int(each["size"])))
         return of_ranges(ranges)
 
+    def in_cuda_allocation(self, addresses: Addresses) -> NDArray[np.bool_]:
+        chosen = self._of_type(Type.CUDA_POINTER)
+        starts = self.records["address"][chosen]
+        return holding(starts, starts + self.records["size"][chosen], addresses) >= 0
+
     def _of_type(self, kind: Type) -> NDArray[np.intp]:
         chosen = np.flatnonzero(self.records["type"] == kind)
         return chosen[np.argsort(self.records["address"][chosen])]

@@ -86,6 +86,7 @@ def survey_host(
         graph.search_bytes(data, spans([0], [len(data)], ROOT, source))
     noted = graph.noted()
     noted = noted[holding(on_device["start"], on_device["end"], noted) >= 0]
+    noted = noted[~blocks.in_cuda_allocation(noted)]
     return Survey(graph, blocks, facts, stacks.other_program_threads, noted, _reason_to_doubt(facts) or doubt)
 
 
