@@ -1,4 +1,4 @@
-/* What process.c gives the rest of the library, for tests that link a part of it. */
+/* What the rest of the library gives, for tests that link a part of it. */
 #include "base.h"
 
 #include <stdlib.h>
@@ -13,3 +13,5 @@ bool under_valgrind(void) { return false; }
 void pause_for(uint64_t nanoseconds) { usleep(nanoseconds / 1000); }
 
 void ask_to_note_unreached(void) {}
+
+word next_definition(const char *name) { return 0; }
