@@ -31,9 +31,10 @@ static inline __attribute__((no_sanitize_thread)) void index_expect(const struct
 }
 
 bool index_grow(struct index *index);
-/* Call before `index_add`. False when out of memory. */
+/* Call before `index_add`. False when out of memory. A small index is kept sparse, and a large one small. */
 static inline bool index_make_room(struct index *index) {
-    return index->used < (index->mask + 1) / 2 || index_grow(index);
+    uint32_t size = index->mask + 1;
+    return index->used < (size < 1 << 16 ? size / 2 : size / 4 * 3) || index_grow(index);
 }
 
 static inline void index_add(struct index *index, uint32_t hash, uint32_t number) {
