@@ -30,6 +30,7 @@ _SMAPS_ENTRY = re.compile(
     re.MULTILINE,
 )
 _USED = re.compile(r"^(Rss|Anonymous|Swap|Shared_Hugetlb|Private_Hugetlb): +[1-9]", re.MULTILINE)
+_ALSO_MAPPED_ELSEWHERE = re.compile(r"^Shared_\w+: +[1-9]", re.MULTILINE)
 _DEVICE = re.compile(r"/dev/(?!zero|shm/|hugepages/)|anon_inode:|/dmabuf")
 
 
@@ -42,6 +43,7 @@ class Mapping:
     path: str
     flags: frozenset[str]
     used: frozenset[str]  # the counters of smaps that are above zero
+    inherited: bool  # it is private, and another process may have the same pages until either writes
 
     @property
     def shared(self) -> bool:
@@ -81,6 +83,7 @@ class Memory:
                 entry["path"],
                 frozenset(entry["flags"].split()),
                 frozenset(_USED.findall(entry["counts"])),
+                entry["access"][3] == "p" and bool(_ALSO_MAPPED_ELSEWHERE.search(entry["counts"])),
             )
             for entry in _SMAPS_ENTRY.finditer(text)
         ]
@@ -108,11 +111,12 @@ class Memory:
         return np.frombuffer(self.read(address, 8 * count), np.uint64)
 
     def read_into(self, buffer: Bytes, address: int) -> None:
-        """The `mem` file is slower, but it can be read by any process that is given it, and reads pages that
-        their owner has protected."""
-        ours, theirs = _Vector(buffer.ctypes.data, len(buffer)), _Vector(address, len(buffer))
-        if _libc.process_vm_readv(self._thread, ours, _ONE, theirs, _ONE, _NO_FLAGS) == len(buffer):
-            return
+        """The `mem` file is slower. But any process that is given it can read it, it reads pages that their
+        owner has protected, and it does not make the kernel copy those that a fork shares."""
+        if not any(mapping.inherited for mapping in self.mappings_in(address, address + len(buffer))):
+            ours, theirs = _Vector(buffer.ctypes.data, len(buffer)), _Vector(address, len(buffer))
+            if _libc.process_vm_readv(self._thread, ours, _ONE, theirs, _ONE, _NO_FLAGS) == len(buffer):
+                return
         if os.preadv(self._descriptor, [buffer.data], address) != len(buffer):
             raise Undecided("part of its memory could not be read")
 
@@ -138,7 +142,7 @@ class Memory:
         indexes, values = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
         for start, end in self.touched(address, address + count * size):
             items = np.frombuffer(self.read(start, end - start), kind)
-            found = np.flatnonzero(items)
+            found = np.flatnonzero(items != 0)
             indexes.append((found + (start - address) // size).astype(np.uint64))
             values.append(items[found].astype(np.uint64))
         return np.concatenate(indexes), np.concatenate(values)
