@@ -152,3 +152,10 @@ def test_checkpoints_reach_the_service_while_the_job_runs(program, home):
         assert run.finish() == 0
         assert service.get(path) == run.report()
         assert (kinds(run.report()), run.report()["gaps"]) == ({"definite": 1, "reachable": 3}, [])
+
+
+def test_a_young_run_does_not_wait_a_minute_for_its_checkpoints(program, home):
+    with serving(home) as service, Running(program(SERVER)) as run:
+        run.process.stdout.readline()
+        path = f"runs/{wait_for(lambda: service.get('runs')['items'])[0]['id']}/samples"
+        wait_for(lambda: time.sleep(0.2) or len(service.get(path)["items"]) >= 2, seconds=50)

@@ -21,6 +21,7 @@ from leakledger_core.state import NOT_ENDED, RunState
 _POLL_SECONDS = 0.25
 _LONGEST_BETWEEN_WATCHES = 10.0
 _SECONDS_FOR_STRAGGLERS = 1.0
+_FIRST_INTERVAL = 1.0
 _SECONDS_BETWEEN_NEWS = 5.0  # new growth or a fault is posted this soon, whenever the next checkpoint is due
 
 
@@ -41,7 +42,7 @@ class Follower:
         poller = select.poll()
         poller.register(self._audit.supervisor, select.POLLIN)
         started = last_checkpoint = time.monotonic()
-        next_watch, next_checkpoint = started, started + self._audit.plan.checkpoint_seconds
+        next_watch, next_checkpoint = started, started + self._interval(0)
         spent = 0.0
         self._journal.send()
         while not poller.poll(_POLL_SECONDS * 1000):
@@ -65,7 +66,11 @@ class Follower:
                     self._record(process, ended=False)
                 self._journal.send()
                 last_checkpoint = time.monotonic()
-                next_checkpoint = last_checkpoint + self._audit.plan.checkpoint_seconds
+                next_checkpoint = last_checkpoint + self._interval(last_checkpoint - started)
+
+    def _interval(self, age: float) -> float:
+        """A young run's checkpoints come sooner, so that a short one has a history too."""
+        return min(max(age / 2, _FIRST_INTERVAL), self._audit.plan.checkpoint_seconds)
 
     def conclude(self, status: int | None) -> None:
         """Records every process's last state."""
