@@ -69,4 +69,7 @@ def test_an_intercepted_stack(call, stack, neighbour, tmp_path):
     else:
         site = pools.block_site(rules, "torch", "device", stack, "/usr/bin/python3")
     suppressions = loaded(suppression(Description(**dict(site), kind="definite")), tmp_path)
-    assert [bool(suppressions.match("definite", call, each)) for each in (stack, neighbour)] == [True, False]
+    assert [bool(suppressions.match("definite", call, each, on_gpu=True)) for each in (stack, neighbour)] == [
+        True,
+        False,
+    ]

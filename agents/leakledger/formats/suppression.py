@@ -12,28 +12,26 @@ def suppression(issue: Description, *, of_log: bool = False) -> str | None:
     """None for a fault, and for a loss with no stack.
 
     Frames go by their functions, so that it outlasts moved lines. But `...` would also skip a callee with
-    a leak of its own, so the frame after it goes by its line.
+    a leak of its own, and every script has a <module>, so there a frame goes by its line.
     """
     if not issue.space or not issue.stack:
         return None
     frames, steps = issue.stack[:_FRAMES], []
-    if issue.call is None:
-        steps = [_ANY]
-    elif issue.call == call_name(frames[0].function or ""):
+    if issue.call and issue.call == call_name(frames[0].function or ""):
         # A stack leaves out the library's own frames on both sides of its create call.
         frames, steps = frames[1:], [_ANY, _step(frames[0]), _ANY]
     elif of_log or issue.space == "host":
-        steps = [_ANY, f"fun:{_pattern(issue.call)}"]
+        steps = [_ANY, f"fun:{_pattern(issue.call)}"] if issue.call else [_ANY]
     for frame in frames:
-        pinned = steps[-1:] == [_ANY] and frame.file and frame.line
+        vague = steps[-1:] == [_ANY] or (not steps and frame.function in (None, "<module>"))
+        pinned = vague and frame.file and frame.line
         steps.append(f"{_source(frame)}:{frame.line}" if pinned else _step(frame))
     lines = [f"issue {issue.fingerprint}", "Memcheck:Leak", *steps]
     return "{\n" + "".join(f"   {line}\n" for line in lines) + "}\n"
 
 
 def _step(frame: Frame) -> str:
-    # Every Python script has a function called <module>.
-    if frame.function and not frame.function.startswith("<"):
+    if frame.function:
         return f"fun:{_pattern(frame.symbol or frame.function)}"
     if frame.file:
         return _source(frame)

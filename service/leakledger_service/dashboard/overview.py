@@ -133,14 +133,14 @@ def _libraries(rows: Iterable[Lost], steps: int) -> list[Library]:
 
 
 def _news(connection: Connection, news: IssueQuery) -> list[Issue]:
-    """What has come back, then what is new: the user's own, and a driver's or runtime's fatal faults."""
+    """What has come back, then what is new: fatal faults, whoever's they are, and the user's own by size."""
     parts: tuple[dict[str, object], ...] = (
         {"detection": ["regressed"]},
-        {"detection": ["new"], "responsible": PARTIES["own"]},
-        {"detection": ["new"], "responsible": PARTIES["vendors"], "kind": ["crash", "device-fault"]},
+        {"detection": ["new"], "kind": ["crash", "device-fault", "out-of-memory"]},
+        {"detection": ["new"], "responsible": PARTIES["own"], "sort": "bytes"},
     )
     pages = (issues.page(connection, news.model_copy(update=part), whole_stacks=True) for part in parts)
-    return [issue for page in pages for issue in page.items][:_LISTED]
+    return list({issue.fingerprint: issue for page in pages for issue in page.items}.values())[:_LISTED]
 
 
 def _largest(news: IssueQuery, space: Space) -> IssueQuery:
