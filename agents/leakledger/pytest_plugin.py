@@ -1,4 +1,9 @@
-"""`leakledger run -- pytest --leakledger` fails each test that leaves GPU memory behind."""
+"""`leakledger run -- pytest --leakledger` fails each test that leaves GPU memory behind.
+
+Every pytest in the environment loads this, whatever its version, so it uses nothing that pytest 7 lacks.
+"""
+
+from __future__ import annotations
 
 import gc
 import sys
@@ -37,20 +42,19 @@ class _Checker:
         self._shared_blocks: Counter[str] = Counter()
         self._depth = 0
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, None]:
         """What a fixture of a wider scope allocates is meant to outlive the test."""
         if fixturedef.scope == "function" or self._depth:
-            return (yield)
+            yield
+            return
         before = checkpoint()
         self._depth += 1
-        try:
-            return (yield)
-        finally:
-            self._depth -= 1
-            for held in compare(before, checkpoint()).changes:
-                self._shared_bytes[held.site] += held.bytes
-                self._shared_blocks[held.site] += held.blocks
+        yield
+        self._depth -= 1
+        for held in compare(before, checkpoint()).changes:
+            self._shared_bytes[held.site] += held.bytes
+            self._shared_blocks[held.site] += held.blocks
 
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         """The verdict on the call waits until the test's fixtures have been torn down."""

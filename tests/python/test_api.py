@@ -1,8 +1,10 @@
 """Checkpoints, the pytest plugin, and pools of the user's own."""
 
 import json
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,6 +109,14 @@ def test_the_pytest_plugin(tmp_path):
 
     unaudited = subprocess.run([*command, "--leakledger"], capture_output=True, text=True, **options)
     assert (unaudited.returncode, "leakledger run -- pytest" in unaudited.stderr) == (4, True)
+
+
+def test_the_plugin_loads_under_an_old_pytest(monkeypatch):
+    """pytest exports FixtureDef from 8.1, and pluggy takes `wrapper` from 1.1."""
+    marker = pytest.hookimpl
+    monkeypatch.delattr(pytest, "FixtureDef")
+    monkeypatch.setattr(pytest, "hookimpl", lambda hookwrapper: marker(hookwrapper=hookwrapper))
+    assert "pytest_configure" in runpy.run_path(Path(api.__file__).with_name("pytest_plugin.py"))
 
 
 POOL = """
