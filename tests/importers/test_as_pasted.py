@@ -32,7 +32,7 @@ CHANGES = {
     "BOM": lambda log: log.encode("utf-8-sig"),
     "PowerShell": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
     "gzip": lambda log: gzip.compress(log.encode()),
-    "bzip2": lambda log: bz2.compress(log.encode()),
+    "bzip2": lambda log: bz2.compress(log.encode(), 1),
     "xz": lambda log: lzma.compress(log.encode()),
     "quoted": each_line("> > {}"),
     "timestamps": each_line("2025-01-02T03:04:05.{n:07}Z {}"),

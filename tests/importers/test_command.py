@@ -55,6 +55,12 @@ def test_suppressed_losses_pass_the_gate_and_stay_counted(tmp_path):
     assert report["findings"][0]["suppressed"] == "leak:^lose_"
 
 
+def test_a_gpu_suppression_may_begin_beyond_the_allocator(tmp_path):
+    (tmp_path / "known.supp").write_text("{\nknown\nMemcheck:Leak\nsrc:solver.cu:38\n}\n")
+    report = imported("--suppressions", tmp_path / "known.supp", LOGS / "compute-sanitizer.log")
+    assert [finding["bytes"] for finding in report["findings"] if finding["suppressed"]] == [1024]
+
+
 def test_a_cut_log_fails_the_gate_as_incomplete():
     assert leakledger("import", "--fail-on", "definite", "-", input=TEXT[:300]).returncode == 24
 

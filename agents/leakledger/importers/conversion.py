@@ -86,7 +86,9 @@ class Conversion:
         if key not in self._rulings:
             if trace:
                 site = blame.site(self._rules, loss.space, loss.call, trace.frames, executable)
-                suppressed = self._suppressions.match(loss.kind, loss.call, trace.frames)
+                suppressed = self._suppressions.match(
+                    loss.kind, loss.call, trace.frames, on_gpu=loss.space != "host"
+                )
             else:
                 site, suppressed = blame.unlisted(self._rules, loss.space, executable, process.advice), None
             self._rulings[key] = (self._sites.setdefault(site.id, site).id, suppressed)
