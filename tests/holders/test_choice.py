@@ -42,6 +42,11 @@ wait()
     assert holder(start, source) == "job.many['deeper'][...]"
 
 
+@pytest.mark.parametrize("key", ["user-20931", "hf_" + "aBcD" * 8])
+def test_a_key_that_may_be_private_is_left_out(key, start):
+    assert holder(start, f"kept = {{{key!r}: blocks('site')}}\nwait()") == "job.kept[...][...]"
+
+
 def test_a_list_in_which_sites_take_turns(start):
     source = """
 mixed = [block(f"job.mixed[...]#{n % 16}") for n in range(32000)]

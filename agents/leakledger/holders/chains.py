@@ -12,6 +12,7 @@ from leakledger.holders.links import Links
 from leakledger.holders.memory import Torn
 from leakledger.holders.roots import Roots
 from leakledger.holders.steps import How, Step
+from leakledger.masking import mask
 
 _LONGEST_NAME, _LONGEST_LINE, _FOLD_AFTER, _LONGEST_SHAPE = 60, 300, 6, 48
 _AND_SO_ON = (How.SILENT, "...")
@@ -139,7 +140,7 @@ def name_of(heap: Heap, step: Step) -> str:
 def suffix(heap: Heap, step: Step, key: str = "") -> str:
     """A key that looks like an identifier of someone or something, or like a secret, is left out."""
     if step.how in (How.ITEM, How.VALUE):
-        return f"[{key!r}]" if _PLAIN_KEY.fullmatch(key) else "[...]"
+        return f"[{key!r}]" if _PLAIN_KEY.fullmatch(key) and mask([key]) == (key,) else "[...]"
     if step.how is How.KEY:
         return ".keys()[...]"
     if step.how is How.FIELD:

@@ -33,10 +33,6 @@ class Memory:
         self._descriptor = descriptor
         self._hazards = _hazards(descriptor)
 
-    def check_time(self) -> None:
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
-
     def some(self, address: int, size: int) -> bytes:
         """As many of these bytes as are there, perhaps none."""
         if time.monotonic() > self.deadline:
