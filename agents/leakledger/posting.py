@@ -1,13 +1,16 @@
-"""Posts batches to a service over HTTP, and tells a bad batch from a bad moment."""
+"""Talks to a service over HTTP, and tells a bad batch from a bad moment."""
 
 import ipaddress
 import os
 import re
 import ssl
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import httpx
+from pydantic import BaseModel, ValidationError
 
 from leakledger.drain import Refused, Unavailable
 from leakledger_core.terms import storable
@@ -16,6 +19,7 @@ _CONNECT_SECONDS = 10.0
 _ANSWER_SECONDS = 60.0
 _BAD_CONTENT = (400, 413, 422)
 _QUOTED_CHARACTERS = 300
+_Answer = TypeVar("_Answer", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -56,13 +60,22 @@ class Poster:
             raise Unavailable(f"LEAKLEDGER_TOKEN is unset or malformed; set it to a token of {url}")
         self.url = url
         self._deadline = deadline
-        self._client = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            # An explicit transport ignores HTTP_PROXY, whose loopback is another machine's.
-            transport=httpx.HTTPTransport(verify=verify) if is_loopback(url.host) else None,
-            verify=verify,
-        )
+        try:
+            self._client = httpx.Client(
+                base_url=url,
+                headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+                # An explicit transport ignores HTTP_PROXY, whose loopback is another machine's.
+                transport=httpx.HTTPTransport(verify=verify) if is_loopback(url.host) else None,
+                verify=verify,
+            )
+        except OSError as error:
+            raise Unavailable(f"cannot read certificates: {error.strerror}; check SSL_CERT_FILE") from None
+        except (ImportError, ValueError, httpx.InvalidURL):
+            # The error would quote the proxy's URL, which may hold a password.
+            raise Unavailable(
+                f"cannot use this environment's proxy settings to reach {url}; "
+                "check that HTTPS_PROXY and ALL_PROXY are http:// or https://, and NO_PROXY only names hosts"
+            ) from None
 
     def send(self, body: bytes, route: str = "events") -> None:
         response = self._post(body, route)
@@ -73,20 +86,22 @@ class Poster:
             return
         if status in _BAD_CONTENT and from_service:
             raise Refused(f"{status} {storable(response.text, _QUOTED_CHARACTERS)}")
-        if status in (401, 403):
-            raise Unavailable(f"{self.url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
-        if response.is_server_error or status in (408, 429):
-            raise Unavailable(f"{self.url} answered {status}; {self.later}")
-        raise Unavailable(f"{self.url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
+        raise self._unusable(response, self.later)
 
-    def get(self, route: str, parameters: dict[str, str], seconds: float) -> httpx.Response:
-        """Under the same rules on URLs, tokens and proxies as a post."""
+    def get(
+        self, model: type[_Answer], route: str, parameters: dict[str, str], seconds: float
+    ) -> _Answer | None:
+        """An answer of the service, or None for 404."""
         try:
-            return self._client.get(f"api/v1/{route}", params=parameters, timeout=seconds)
+            response = self._client.get(f"api/v1/{route}", params=parameters, timeout=seconds)
         except httpx.HTTPError as error:
-            raise Unavailable(
-                f"cannot reach {self.url} ({error}); check LEAKLEDGER_SERVER, or try later"
-            ) from None
+            raise self._unreachable(error, "check LEAKLEDGER_SERVER, or try later") from None
+        if response.status_code == 404:
+            return None
+        if response.is_success:
+            with suppress(ValidationError):
+                return model.model_validate_json(response.content)
+        raise self._unusable(response, "try again later")
 
     def close(self) -> None:
         self._client.close()
@@ -104,9 +119,20 @@ class Poster:
         except httpx.TimeoutException:
             raise Unavailable(self.overdue()) from None
         except httpx.HTTPError as error:
-            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-            step = "name its certificate authority in LEAKLEDGER_CA_FILE" if untrusted else self.later
-            raise Unavailable(f"cannot reach {self.url} ({error}); {step}") from None
+            raise self._unreachable(error, self.later) from None
+
+    def _unreachable(self, error: httpx.HTTPError, step: str) -> Unavailable:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            step = "name its certificate authority in LEAKLEDGER_CA_FILE"
+        return Unavailable(f"cannot reach {self.url} ({error}); {step}")
+
+    def _unusable(self, response: httpx.Response, later: str) -> Unavailable:
+        status = response.status_code
+        if status in (401, 403):
+            return Unavailable(f"{self.url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
+        if response.is_server_error or status in (408, 429):
+            return Unavailable(f"{self.url} answered {status}; {later}")
+        return Unavailable(f"{self.url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
 
 
 def is_loopback(host: str) -> bool:

@@ -95,7 +95,7 @@ def _last() -> str:
     # The spool comes first: a batch that leaves it meanwhile is in the database by then.
     starts = spool.first_batches()
     starts += [(run.started or _NEVER, run.id) for run in islice(local_runs(), 1)]
-    if delivery.named_server() and (posted := spool.last_posted()):
+    if delivery.has_receiver() and (posted := spool.last_posted()):
         starts.append(posted)
     if not starts:
         raise UserError(
@@ -130,6 +130,11 @@ def _complete(prefix: str) -> str:
 
 
 def _missing(run: str) -> NoReturn:
+    if delivery.through_daemon():
+        raise UserError(
+            f"there is no run {run!r} in {home()}, since this node's daemon ships runs to a service; "
+            "set LEAKLEDGER_SERVER and LEAKLEDGER_TOKEN to read it there, or give a file that --json wrote"
+        )
     places = f"in {home()}" + (" or at LEAKLEDGER_SERVER" if delivery.named_server() else "")
     raise UserError(f"there is no run {run!r} {places}; check the id. A run with --no-upload is not kept")
 
@@ -209,22 +214,8 @@ def _page(seconds: float, **parameters: str) -> _Page:
 
 
 def _get(model: type[_Answer], route: str, seconds: float, parameters: dict[str, str]) -> _Answer | None:
-    """An answer of the service, or None for 404."""
     from leakledger.posting import Poster
 
     token = os.environ.get("LEAKLEDGER_TOKEN", "").strip()
     with closing(Poster(delivery.named_server() or "", token, math.inf)) as poster:
-        url, response = poster.url, poster.get(route, parameters, seconds)
-    status = response.status_code
-    if status == 404:
-        return None
-    if status in (401, 403):
-        raise Unavailable(f"{url} rejected the token ({status}); check LEAKLEDGER_TOKEN")
-    if response.is_server_error or status in (408, 429):
-        raise Unavailable(f"{url} answered {status}; try again later")
-    try:
-        return model.model_validate_json(response.content)
-    except ValidationError:
-        raise Unavailable(
-            f"{url} answered {status}, not as the service does; check LEAKLEDGER_SERVER"
-        ) from None
+        return poster.get(model, route, parameters, seconds)

@@ -14,7 +14,8 @@ import pytest
 
 from leakledger import spool
 from leakledger.delivery import Outcome, deliver
-from leakledger.drain import BATCH_MISSING
+from leakledger.drain import BATCH_MISSING, Unavailable
+from leakledger.posting import Poster
 from support.samples import leaky_run
 from support.tools import need
 
@@ -249,3 +250,20 @@ def test_a_private_authority_is_trusted_only_when_named(server, monkeypatch, tmp
     assert server.requests == []
     monkeypatch.setenv("LEAKLEDGER_CA_FILE", str(certificate))
     assert deliver().delivered == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("ALL_PROXY", "socks5://127.0.0.1:9"),
+        ("HTTPS_PROXY", "ftp://user:hunter2@127.0.0.1:9"),
+        ("NO_PROXY", "fe80::/10"),
+        ("SSL_CERT_FILE", "/absent.pem"),
+    ],
+)
+def test_a_network_setting_that_cannot_be_used_is_named(monkeypatch, name, value):
+    monkeypatch.delenv(name.lower(), raising=False)
+    monkeypatch.setenv(name, value)
+    with pytest.raises(Unavailable, match=name) as caught:
+        Poster("https://service.invalid", "token", 0)
+    assert "hunter2" not in str(caught.value)

@@ -55,6 +55,15 @@ def test_what_is_not_there_or_not_unique():
         find_report("zz")
 
 
+def test_last_is_no_older_run_once_the_daemon_has_taken_it(monkeypatch, tmp_path):
+    spooled("older")
+    monkeypatch.setenv("LEAKLEDGER_SOCKET", str(tmp_path / "socket"))
+    spooled("shipped")
+    spool.waiting()[-1].unlink()
+    with pytest.raises(UserError, match=r"'shipped'.*daemon.*set LEAKLEDGER_SERVER"):
+        find_report("last")
+
+
 def test_a_run_that_is_going_or_damaged_is_incomplete():
     writer = spool.Writer("r")
     start, site, checkpoint, end = leaky_run()

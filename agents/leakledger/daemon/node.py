@@ -86,7 +86,7 @@ def serve(settings: Settings) -> None:
         _repeat("following jobs", jobs.look, look_seconds, problems)
         _repeat("recovering ledgers", Rescue(jobs, settings.socket).attempt, look_seconds, problems)
         _repeat("thinning the spool", intake.tidy, _TIDY_SECONDS, problems)
-        print(f"LeakLedger's agent for {one_line(host)} is listening at {settings.socket}", flush=True)
+        print(f"LeakLedger's daemon for {one_line(host)} is listening at {settings.socket}", flush=True)
         # A signal that another thread receives does not end a wait.
         while not stopping.wait(0.2):
             pass
@@ -94,7 +94,7 @@ def serve(settings: Settings) -> None:
 
 def _poster(settings: Settings) -> Poster:
     if not settings.server:
-        raise UserError("the agent has no service to post to; set LEAKLEDGER_SERVER, or pass --server")
+        raise UserError("the daemon has no service to post to; set LEAKLEDGER_SERVER, or pass --server")
     try:
         file = settings.token_file
         token = file.read_text(errors="replace") if file else os.environ.get("LEAKLEDGER_TOKEN", "")
