@@ -5,7 +5,7 @@ import pytest
 
 from leakledger import libraries, spool
 from leakledger.doctor import kernel, system, tools
-from leakledger.run import launch, ptrace
+from leakledger.run import launch, manifest, ptrace
 from support.samples import leaky_run
 from support.service import serving
 
@@ -41,6 +41,20 @@ def test_refused_ptrace_names_yama(monkeypatch, tmp_path):
 def test_no_room_in_shared_memory(monkeypatch):
     monkeypatch.setattr(launch, "_ROOM_TO_SPARE", 2**62)
     assert checked("/dev/shm").status == "warning"
+
+
+def test_no_place_for_ledgers(monkeypatch):
+    monkeypatch.setattr(manifest, "places", lambda: ["/absent"])
+    assert "none of /absent can be written" in checked("/dev/shm").detail
+
+
+def test_rules_that_would_stop_every_audit(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKLEDGER_RULES", str(tmp_path))
+    (tmp_path / "ours.toml").write_text("startup = []")
+    assert checked("rules").status == "ok"
+    (tmp_path / "ours.toml").write_text("startup =")
+    check = checked("rules")
+    assert (check.status, "ours.toml" in check.detail) == ("broken", True)
 
 
 def test_the_state_folder(home, monkeypatch):

@@ -6,9 +6,11 @@ import typer
 
 from leakledger.errors import UserError
 
-Run = Annotated[str, typer.Argument(help="A run's id or its start, `last`, or a JSON report.")]
-Before = Annotated[str, typer.Argument(help="The name of a checkpoint.")]
-After = Annotated[str, typer.Argument(help="The name of another.")]
+Run = Annotated[
+    str, typer.Argument(metavar="RUN", help="A run's id or the start of it, 'last', or a JSON report.")
+]
+Before = Annotated[str, typer.Argument(metavar="A", help="The name of a checkpoint.")]
+After = Annotated[str, typer.Argument(metavar="B", help="The name of another.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
 
 _NAMES_SHOWN = 10
@@ -16,8 +18,7 @@ _NAMES_SHOWN = 10
 
 def compare(run: Run, before: Before, after: After, json: AsJson = False) -> None:
     """Show which sites gained and lost between two of a run's `leakledger.checkpoint` calls."""
-    import sys
-
+    from leakledger import output
     from leakledger.stored import find_report
     from leakledger.terminal import changes
     from leakledger.terminal.words import listed
@@ -30,6 +31,7 @@ def compare(run: Run, before: Before, after: After, json: AsJson = False) -> Non
         has = f"its checkpoints are {names}" if names else "it has none; call leakledger.checkpoint(name)"
         raise UserError(f"no process of this run took both {before!r} and {after!r}; {has}")
     if json:
-        print(result.model_dump_json(indent=1))
+        output.write_json(result, output.STDOUT)
     else:
-        changes.show(result, report, sys.stdout)
+        with output.text_beside() as stream:
+            changes.show(result, report, stream)

@@ -15,8 +15,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text
 
 def diff(before: Before, after: After, json: AsJson = False) -> None:
     """Show which losses and faults are new, fixed and grown from run A to run B."""
-    import sys
-
+    from leakledger import output
     from leakledger.stored import find_report
     from leakledger.terminal.diff import show
     from leakledger_core import diff as differences
@@ -25,6 +24,7 @@ def diff(before: Before, after: After, json: AsJson = False) -> None:
         raise UserError("standard input can hold only one of the runs; give the other as a file or an id")
     result = differences.diff(find_report(before), find_report(after))
     if json:
-        sys.stdout.buffer.write(result.model_dump_json(indent=1).encode() + b"\n")
+        output.write_json(result, output.STDOUT)
     else:
-        show(result, sys.stdout)
+        with output.text_beside() as stream:
+            show(result, stream)

@@ -34,6 +34,7 @@ def doctor(file: File = None, json: Json = False, python: Python = None, timeout
 
     Exits 1 if something is broken, else 24 if there was no back end to prove.
     """
+    from leakledger import output
     from leakledger.doctor.checks import Diagnosis
     from leakledger.doctor.examination import examine
     from leakledger.doctor.show import Display
@@ -46,27 +47,14 @@ def doctor(file: File = None, json: Json = False, python: Python = None, timeout
     interpreter = shutil.which(python) if python else sys.executable
     if not interpreter:
         raise UserError(f"--python {python!r} is not a program; give the path of a Python interpreter")
-    to_stdout = json and str(file or "-") in ("-", "/dev/stdout")
-
-    display, known, checks = Display(sys.stderr if to_stdout else sys.stdout), versions(()), []
+    json_file = (file or output.STDOUT) if json else None
+    display, known, checks = Display(json_file), versions(()), []
     display.begin(known)
     for check in examine(interpreter, timeout, known):
         checks.append(check)
         display.add(check)
     diagnosis = Diagnosis.of(checks, known)
     display.end(diagnosis)
-    if json:
-        _write(diagnosis.as_json(), None if to_stdout else file)
+    if json_file:
+        output.write(diagnosis.as_json(), json_file, "the JSON")
     raise typer.Exit(diagnosis.exit_status())
-
-
-def _write(document: str, file: Path | None) -> None:
-    if file is None:
-        typer.echo(document, nl=False)
-        return
-    try:
-        file.write_text(document)
-    except OSError as error:
-        raise UserError(
-            f"cannot write to {str(file)!r}: {error.strerror}; give --json another file"
-        ) from None

@@ -40,10 +40,9 @@ def create(
 @app.command("list")
 def list_(json: Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")] = False) -> None:
     """List the tokens, without their secrets."""
-    import sys
-
     from pydantic_core import to_json
 
+    from leakledger import output
     from leakledger.terminal.page import Page
     from leakledger_service.tokens import store
 
@@ -52,12 +51,13 @@ def list_(json: Annotated[bool, typer.Option("--json", help="Write JSON instead 
     if json:
         typer.echo(to_json({"items": tokens}))
         return
-    page = Page(sys.stdout)
-    page.line(f"{'ID':18}{'SCOPES':19}{'CREATED':12}{'REVOKED':12}NAME")
-    for token in tokens:
-        revoked = f"{token.revoked:%F}" if token.revoked else "-"
-        page.line(f"{token.id:18}{','.join(token.scopes):19}{token.created:%F}  {revoked:12}{token.name}")
-    page.send()
+    with output.text_beside() as stream:
+        page = Page(stream)
+        page.line(f"{'ID':18}{'SCOPES':19}{'CREATED':12}{'REVOKED':12}NAME")
+        for token in tokens:
+            revoked = f"{token.revoked:%F}" if token.revoked else "-"
+            page.line(f"{token.id:18}{','.join(token.scopes):19}{token.created:%F}  {revoked:12}{token.name}")
+        page.send()
 
 
 @app.command()

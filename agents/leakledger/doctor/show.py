@@ -1,7 +1,10 @@
 """Writes checks as they finish, so that a slow driver can be seen to be the wait."""
 
-from typing import TextIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
+from leakledger import output
 from leakledger.doctor.checks import Check, Diagnosis, Section, Status
 from leakledger.terminal.page import Page
 from leakledger.terminal.words import listed, shortened
@@ -27,39 +30,47 @@ _NAMES = 8
 
 
 class Display:
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
+    def __init__(self, json_file: Path | None) -> None:
+        self._json_file = json_file
         self._section: Section | None = None
 
     def begin(self, versions: dict[str, str]) -> None:
-        page = Page(self._file)
-        general = [(name, version) for name, version in versions.items() if "driver" not in name]
-        page.prose(", ".join(version if name == "OS" else f"{name} {version}" for name, version in general))
-        page.send()
+        with self._page() as page:
+            general = [(name, version) for name, version in versions.items() if "driver" not in name]
+            page.prose(
+                ", ".join(version if name == "OS" else f"{name} {version}" for name, version in general)
+            )
 
     def add(self, check: Check) -> None:
-        page = Page(self._file)
-        if check.section != self._section:
-            page.heading(_TITLES[check.section])
-            self._section = check.section
-        word = check.status.upper() if check.status == "broken" else check.status
-        status = (f"{word:<{_STATUS_WIDTH}}", _STYLES[check.status])
-        page.line(status, f"{check.name:<{_NAME_WIDTH}} ", shortened(check.detail, _LINE_LENGTH), indent=2)
-        for line in check.output:
-            page.line((f"| {shortened(line, _LINE_LENGTH)}", "dim"), indent=_INDENT)
-        if check.advice:
-            page.prose(check.advice, indent=_INDENT, hang=0, style="cyan")
-        page.send()
+        with self._page() as page:
+            if check.section != self._section:
+                page.heading(_TITLES[check.section])
+                self._section = check.section
+            word = check.status.upper() if check.status == "broken" else check.status
+            status = (f"{word:<{_STATUS_WIDTH}}", _STYLES[check.status])
+            page.line(
+                status, f"{check.name:<{_NAME_WIDTH}} ", shortened(check.detail, _LINE_LENGTH), indent=2
+            )
+            for line in check.output:
+                page.line((f"| {shortened(line, _LINE_LENGTH)}", "dim"), indent=_INDENT)
+            if check.advice:
+                page.prose(check.advice, indent=_INDENT, hang=0, style="cyan")
 
     def end(self, diagnosis: Diagnosis) -> None:
-        page = Page(self._file)
-        page.space()
-        if diagnosis.proven:
-            page.prose(f"Proven: {listed(diagnosis.proven, _NAMES)}.", style="bold green")
-        else:
-            page.prose("NOTHING PROVEN: no GPU back end was shown to work here.", style="bold yellow")
-        if diagnosis.broken:
-            page.prose(f"BROKEN: {listed(diagnosis.broken, _NAMES)}.", style="bold red")
-        elif not diagnosis.proven:
-            page.prose("Run this where the GPU is. To try it on a processor, install pocl-opencl-icd.")
-        page.send()
+        with self._page() as page:
+            page.space()
+            if diagnosis.proven:
+                page.prose(f"Proven: {listed(diagnosis.proven, _NAMES)}.", style="bold green")
+            else:
+                page.prose("NOTHING PROVEN: no GPU back end was shown to work here.", style="bold yellow")
+            if diagnosis.broken:
+                page.prose(f"BROKEN: {listed(diagnosis.broken, _NAMES)}.", style="bold red")
+            elif not diagnosis.proven:
+                page.prose("Run this where the GPU is. To try it on a processor, install pocl-opencl-icd.")
+
+    @contextmanager
+    def _page(self) -> Iterator[Page]:
+        with output.text_beside(self._json_file) as stream:
+            page = Page(stream)
+            yield page
+            page.send()

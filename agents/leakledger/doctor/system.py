@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from leakledger import delivery, libraries, spool, stored
+from leakledger import delivery, libraries, site_rules, spool, stored
 from leakledger.commands.serve import local_runs
 from leakledger.daemon.client import Client
 from leakledger.doctor.checks import Check
@@ -30,6 +30,7 @@ def checks(seconds: float) -> Iterator[Check]:
     yield _ptrace()
     yield _ledgers()
     yield _state_folder()
+    yield _rules()
     yield _service(min(seconds, _SERVICE_SECONDS))
 
 
@@ -75,7 +76,7 @@ def _ledgers() -> Check:
         folder = launch.make_folder()
         folder.rmdir()
     except OSError as error:
-        detail = f"cannot make a folder for ledgers: {error.strerror}"
+        detail = f"cannot make a folder for ledgers: {error.strerror or error}"
         return check(status="broken", detail=detail, advice="Point TMPDIR at a folder that you can write.")
     room = f"{shutil.disk_usage(folder.parent).free / 2**30:,.1f} GiB free"
     if folder.parent == Path("/dev/shm"):
@@ -105,6 +106,17 @@ def _state_folder() -> Check:
         detail = f"a service refused {_batches(len(aside))}, kept in {aside[0].parent}"
         return check(status="warning", detail=detail, advice="Try each again from the spool, or delete it.")
     return check(status="ok", detail=f"{home()}, with {_batches(waiting)} in the spool")
+
+
+def _rules() -> Check:
+    check = partial(_check, name="rules")
+    try:
+        if not site_rules.has_own():
+            return check(status="ok", detail="only the built-in ones")
+        site_rules.load_rules()
+    except UserError as error:
+        return check(status="broken", detail=str(error))
+    return check(status="ok", detail="this site's own can be read")
 
 
 def _service(seconds: float) -> Check:
