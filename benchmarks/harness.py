@@ -1,5 +1,6 @@
 """What the benchmarks of `leakledger run` share: building a program, taking turns, and printing a table."""
 
+import compileall
 import json
 import os
 import statistics
@@ -15,6 +16,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+import leakledger
+import leakledger_core
+
 PROGRAMS = Path(__file__).parent / "programs"
 LEAKLEDGER = Path(sys.executable).with_name("leakledger")
 
@@ -25,6 +29,9 @@ Result = TypeVar("Result")
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder for programs, which also holds the spool of the runs that are made meanwhile."""
+    # An installation has its bytecode, which a checkout may lack.
+    for package in leakledger, leakledger_core:
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["LEAKLEDGER_HOME"] = str(Path(folder, "home"))
         os.environ.pop("LEAKLEDGER_SERVER", None)
@@ -44,10 +51,16 @@ def figures(*command: object) -> dict[str, float]:
     return {name: float(value) for name, value in map(str.split, done.stdout.splitlines())}
 
 
+def _cpu_of_children() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def audited(*command: object) -> tuple[dict[str, float], dict[str, Any]]:
     """The program's figures and its report. An audit with a gap has skipped work, and ends it all."""
     with tempfile.NamedTemporaryFile() as file:
+        before = _cpu_of_children()
         printed = figures(LEAKLEDGER, "run", "--json", file.name, "--", *command)
+        printed["audit_cpu"] = _cpu_of_children() - before - printed["cpu"]
         report = json.loads(Path(file.name).read_text())
     if not report["complete"]:
         sys.exit(f"the audit was incomplete: {' '.join(report['gaps'])}")

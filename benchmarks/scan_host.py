@@ -11,13 +11,20 @@ from harness import audited, blocks, build, in_turns, scratch, show, spread
 
 MIB = 1024
 FEW, MANY = 10, 100_000
-SEARCHES = [("zeros", FEW), ("random", FEW), ("random", MANY), ("integers", FEW), ("pointers", FEW)]
+SEARCHES = [
+    ("zeros", FEW),
+    ("random", FEW),
+    ("random", MANY),
+    ("forked", FEW),
+    ("integers", FEW),
+    ("pointers", FEW),
+]
 CHUNKS = 10_000_000
 SHAPES = ["wide", "list", "shuffled"]
 
 
 def search(folder: Path, rounds: int) -> None:
-    """The rate leaves out the pause of a program with as many blocks and without that memory."""
+    """The rates leave out the time for a program with as many blocks and without that memory."""
     program = build(folder, "host_memory", "-D_GNU_SOURCE", "-lOpenCL")
 
     def measure(case: tuple[str, int, int]) -> dict[str, float]:
@@ -31,18 +38,33 @@ def search(folder: Path, rounds: int) -> None:
     size, rows = MIB * 2**20 / 1e9, []
     for contents, live in SEARCHES:
         runs = results[contents, MIB, live]
-        fixed = statistics.median(run["pause"] for run in results["zeros", 0, live])
+        fixed, fixed_cpu = (
+            statistics.median(run[name] for run in results["zeros", 0, live])
+            for name in ("pause", "audit_cpu")
+        )
         rows.append(
             [
                 contents,
                 f"{live:,}",
                 spread(run["pause"] for run in runs),
                 spread((size / (run["pause"] - fixed) for run in runs), 1),
+                spread((size / (run["audit_cpu"] - fixed_cpu) for run in runs), 1),
                 spread((size / run["read"] for run in runs), 1),
                 spread((run["pause"] - fixed) / run["read"] for run in runs),
             ]
         )
-    show([f"{MIB:,} MiB of", "Live blocks", "Pause, s", "Search, GB/s", "Read, GB/s", "Times the read"], rows)
+    show(
+        [
+            f"{MIB:,} MiB of",
+            "Live blocks",
+            "Pause, s",
+            "Search, GB/s",
+            "GB a CPU second",
+            "Read, GB/s",
+            "Times the read",
+        ],
+        rows,
+    )
 
 
 def mark(folder: Path, rounds: int) -> None:

@@ -3,7 +3,6 @@
 Usage: python benchmarks/startup.py [ROUNDS]
 """
 
-import os
 import statistics
 import subprocess
 import sys
@@ -25,9 +24,6 @@ def seconds(command: tuple[str, ...]) -> float:
 
 def main() -> None:
     with scratch() as folder:
-        # An installation has its bytecode, which a checkout may lack.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
         commands = {
             "true": ("true",),
             "the delay before a command starts": CLOCK,

@@ -17,7 +17,10 @@ static uint64_t pointers(void) { return (uint64_t)nodes[random_word() % NODES]; 
 static const struct {
     const char *name;
     uint64_t (*next)(void);
-} contents[] = {{"zeros", zeros}, {"random", random_word}, {"integers", small_numbers}, {"pointers", pointers}};
+} contents[] = {
+    {"zeros", zeros}, {"random", random_word}, {"forked", random_word},
+    {"integers", small_numbers}, {"pointers", pointers},
+};
 
 /* As another process would have to. */
 static double read_all(size_t bytes) {
@@ -28,6 +31,18 @@ static double read_all(size_t bytes) {
         CHECK(process_vm_readv(getpid(), &to, 1, &from, 1, 0) != READ_BYTES);
     }
     return now() - started;
+}
+
+/* Left to the kernel, this would count as the audit's CPU time. */
+static void give_back(void) { free(words); }
+
+/* The child lives until this process has ended. */
+static void share_with_a_child(void) {
+    int ends[2];
+    CHECK(pipe(ends));
+    if (fork()) return;
+    close(ends[1]);
+    _exit(read(ends[0], ends, 1) != 0);
 }
 
 int main(int count, char **arguments) {
@@ -45,5 +60,7 @@ int main(int count, char **arguments) {
     CHECK(!(words = malloc(bytes + 1)));
     for (size_t i = 0; i < bytes / 8; i++) words[i] = contents[kind].next();
     printf("read %f\n", read_all(bytes));
+    if (!strcmp(arguments[1], "forked")) share_with_a_child();
+    atexit(give_back);
     time_the_scan(started);
 }

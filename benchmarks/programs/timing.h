@@ -28,6 +28,8 @@ static double returned;
 
 static inline void print_pause(void) { printf("returned %f\npause %f\n", returned, now() - returned); }
 
+__attribute__((destructor)) static void print_cpu(void) { printf("cpu %f\n", (double)clock() / CLOCKS_PER_SEC); }
+
 /* Call as main returns. The scan comes next, and exit handlers after it. The auditor, which started with the
  * program, is given a second in all to load. */
 static inline void time_the_scan(double started) {
