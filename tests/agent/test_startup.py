@@ -19,7 +19,7 @@ def imports(*arguments, monkeypatch):
 def test_a_command_that_left_nothing_needs_no_ledger_machinery(monkeypatch):
     loaded = imports("run", "--", "true", monkeypatch=monkeypatch)
     assert "leakledger.run.auditor" in loaded
-    assert not {"numpy", "typer", "symbolic", "pynvml", "httpx"} & set(loaded)
+    assert not {"numpy", "typer", "elftools", "symbolic", "pynvml", "httpx"} & set(loaded)
     assert loaded.index("leakledger.run.supervisor") < loaded.index("pydantic")
 
 

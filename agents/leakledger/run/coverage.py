@@ -3,15 +3,14 @@
 import os
 import re
 import shutil
+import struct
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
-from elftools.common.exceptions import ELFError
-from elftools.elf.dynamic import DynamicSegment
-from elftools.elf.elffile import ELFFile
 
 from leakledger import libraries
 from leakledger.daemon import procfs
@@ -31,21 +30,30 @@ _GPU_LIBRARY = re.compile(
     r"lib(OpenCL|cu(da|blas|fft|dnn|rand|solver|sparse)|amdhip|nccl|torch|cl(blas|BLAS|FFT))"
 )
 _SYSTEM_TOOLS = ("/sbin/", "/usr/sbin/")  # ctypes runs ldconfig, a script on Ubuntu, with no environment
+_PT_INTERP = 3
 _SECONDS_TO_MAKE_A_LEDGER = 2.0
 
 
 def program_gaps(program: str) -> list[str]:
     """What is wrong with the command itself."""
-    with suppress(OSError, ELFError), open(program, "rb") as file:
-        elf = ELFFile(file)
+    with suppress(OSError, ValueError, OverflowError, struct.error), open(program, "rb") as file:
+        if (start := file.read(5)) not in (b"\x7fELF\x01", b"\x7fELF\x02"):
+            return []
         name = storable(os.path.basename(program))
-        if elf.elfclass == 32:
+        if start.endswith(b"\x01"):
             return [f"{name} is a 32-bit program, which cannot be audited."]
         if os.stat(program).st_mode & 0o6000 and os.stat(program).st_uid != os.getuid():
             return [f"{name} is a set-user-ID or set-group-ID program, which cannot be audited."]
-        if next(elf.iter_segments("PT_INTERP"), None) is None and not name.startswith("ld"):
+        if not _names_a_loader(file) and not name.startswith("ld"):
             return [f"{name} is statically linked, so its own calls cannot be intercepted."]
     return []
+
+
+def _names_a_loader(elf: BinaryIO) -> bool:
+    """Every run asks this, and importing pyelftools would take a tenth of a short one's time."""
+    table, each, count = struct.unpack("<32xQ14xHH", os.pread(elf.fileno(), 58, 0))
+    types = (struct.unpack("<I", os.pread(elf.fileno(), 4, table + each * number)) for number in range(count))
+    return (_PT_INTERP,) in types
 
 
 def unaudited_gaps(folder: Path) -> list[str]:
@@ -78,6 +86,10 @@ def _cleared(name: str) -> str:
 
 def _could_use_gpu(program: str) -> bool:
     """It links to a GPU library or holds kernels, or it runs other code: a script, a shell or Python."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.dynamic import DynamicSegment
+    from elftools.elf.elffile import ELFFile
+
     if _INTERPRETER.fullmatch(os.path.basename(program)):
         return True
     with suppress(OSError, ELFError), open(program, "rb") as file:

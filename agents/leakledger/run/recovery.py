@@ -15,15 +15,14 @@ from leakledger import delivery, site_rules, spool
 from leakledger.drain import Unavailable
 from leakledger.errors import UserError
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
-from leakledger.masking import mask
 from leakledger.run import faults, manifest
 from leakledger.run.manifest import Manifest
+from leakledger.run.milestones import ending, start_of
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.versions import versions
-from leakledger_core.events import Event, Gap, RunEnd, RunStart
+from leakledger_core.events import Event, Gap, RunEnd
 from leakledger_core.suppressions import Suppressions
-from leakledger_core.terms import MAX_NAME, storable
 
 RECOVERED = "leakledger was killed before it had reported, so this run was recovered from its ledgers."
 UNREADABLE = "Some of this run's ledgers could not be recovered."
@@ -67,25 +66,6 @@ def finish(folder: Path, note: Manifest, keep: Keeper, status: int | None = None
         keep(spool.Writer(note.run, f"{spool.RECOVERY_SENDER}-{os.urandom(4).hex()}"), events)
     manifest.withdraw(folder)
     shutil.rmtree(folder, ignore_errors=True)
-
-
-def start_of(note: Manifest) -> RunStart:
-    return RunStart(
-        time=datetime.fromtimestamp(note.started, UTC),
-        source="run",
-        valgrind=note.valgrind,
-        command=mask(note.command),
-        host=storable(note.host, MAX_NAME),
-        labels=note.labels,
-    )
-
-
-def ending(status: int | None) -> dict[str, int]:
-    if status is None:
-        return {}
-    if os.WIFSIGNALED(status):
-        return {"signal": os.WTERMSIG(status)}
-    return {"exit_code": os.WEXITSTATUS(status)}
 
 
 def _events(folder: Path, note: Manifest, status: int | None) -> list[Event]:
