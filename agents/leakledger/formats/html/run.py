@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from leakledger.formats import standing
@@ -21,7 +22,7 @@ from leakledger_core.terms import LOSSES, SPACES, Space
 _TO_FIX = 40
 _LISTED = 15
 _SITES = 50
-_MARKS = 30
+_MARKS = len(ascii_uppercase)
 _PROCESSES = 32
 _PARTS = {
     "in_use_bytes": "In use",
@@ -46,6 +47,7 @@ class Mark(NamedTuple):
     name: str
     time: datetime
     percent: float
+    sign: str = "✕"
 
 
 class Rank(NamedTuple):
@@ -104,7 +106,8 @@ class RunPage:
         ]
         checkpoints = marks[sum(mark.fault for mark in marks) :]
         spread = checkpoints[:: len(checkpoints) // _MARKS + 1]
-        shown = [mark for mark in marks if mark.fault][:_MARKS] + spread
+        shown = [mark for mark in marks if mark.fault][:_MARKS]
+        shown += [mark._replace(sign=letter) for mark, letter in zip(spread, ascii_uppercase, strict=False)]
         return Some(sorted(shown, key=lambda mark: mark.time), len(marks))
 
     def flame(self, space: Space) -> str | None:

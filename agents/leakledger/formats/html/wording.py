@@ -34,6 +34,8 @@ def duration(seconds: float) -> str:
 
 def quantity(value: float, space: Space | None) -> str:
     """A number in the unit of its space. Faults have no space."""
+    if space is None and value == 1:
+        return "once"
     if space in (None, "handle"):
         return counted(round(value), "handle" if space else "time")
     return readable(value)
