@@ -2,7 +2,9 @@
 
 import json
 import os
+import shlex
 import subprocess
+import sys
 from functools import cache
 
 import pytest
@@ -57,8 +59,9 @@ def test_a_dev_shm_that_is_full_from_the_start(built):
 
 def test_a_dev_shm_that_fills_up_during_the_run(built):
     """One process cannot grow its ledger, the next cannot make one, and a third is started without us."""
-    script = '"$0" fill_then_allocate "$1"; "$0" leak; env -i "$0" leak'
-    audited = both("sh", "-c", script, built("plain.c"), FILL, under=after(shared_memory("260m")))
+    job = shlex.quote(built("plain.c"))
+    meanwhile = f"{FILL}; {job} leak; env -i {job} leak; true"
+    audited = both(built("plain.c"), "fill_then_allocate", meanwhile, under=after(shared_memory("260m")))
     assert (audited.status, audited.stdout) == (STATUS, "finished\n" * 3)
     gaps = "was full", "did not fit", "no room for its ledger", "env could not write to the run's folder"
     assert_undecided(audited.report, *gaps)
@@ -97,3 +100,25 @@ def test_an_unprivileged_user_with_a_hostile_umask(built, unprivileged):
 
 def test_an_unprivileged_users_process_that_is_not_dumpable(built, unprivileged):
     assert_undecided(both(built("plain.c"), "not_dumpable", under=unprivileged).report, "not permitted")
+
+
+def test_a_jobs_python_settings_do_not_reach_an_isolated_leakledger(built, tmp_path, monkeypatch):
+    """With a state folder of its own, so that another interpreter has to read the symbols."""
+    (tmp_path / "sitecustomize.py").write_text("print('customized')")
+    (tmp_path / "re.py").write_text("raise SystemExit(9)")
+    job = {"PYTHONHOME": "/nowhere", "PYTHONPATH": str(tmp_path), "LEAKLEDGER_HOME": str(tmp_path / "new")}
+    command = (
+        "run",
+        "--json",
+        tmp_path / "report",
+        "--",
+        "sh",
+        "-c",
+        'echo $PYTHONHOME; "$0" leak',
+        built("plain.c"),
+    )
+    done = leakledger(*command, under=[sys.executable, "-I"], env=os.environ | job)
+    assert (done.returncode, done.stdout) == (STATUS, "/nowhere\nfinished\n")
+    report = json.loads((tmp_path / "report").read_text())
+    assert_right(report)
+    assert all(finding["stack"][0]["line"] for finding in report["findings"])

@@ -16,6 +16,7 @@ from leakledger.ledger import layout
 from leakledger.ledger.file import NAME_PATTERN, LedgerFile
 from leakledger.scan.budget import Budget
 from leakledger.scan.mailbox import Mailbox
+from leakledger.scan.native import MARGIN, with_margins
 from support import scripts
 from support.hostile import STATUS, assert_right
 from support.programs import Audited, need_library
@@ -112,15 +113,14 @@ def test_threads_spawning_and_loading(start, built, libcuda, tmp_path, kinds):
 def test_blocks_are_copied_out_while_threads_free_them(start, built, tmp_path, kinds):
     process = start(kinds, built("threads.c"), "churn_while_copied")
     with open(f"/proc/{int(process.stdout.readline())}/mem", "rb") as memory:
-        (ledger,), contents = ledgers(tmp_path), np.empty(8, np.uint8)
+        (ledger,), buffer = ledgers(tmp_path), with_margins(8)
         mailbox, seen = Mailbox(ledger, memory.fileno(), lambda: None, running=True), set()
         for _ in range(50):
             blocks = ledger.table(ledger.header(), layout.Table.BLOCKS)
             for number in np.flatnonzero(blocks["size"] == 4000):
-                piece = np.array([(blocks["born"][number], 0, 8, number, 0)], layout.PIECE)
+                piece = np.array([(blocks["born"][number], 0, 8, number, MARGIN)], layout.PIECE)
                 if mailbox.ask(piece, Budget(60))["status"][0] == layout.Piece.COPIED:
-                    mailbox.read_window(contents)
-                    seen.add(contents.tobytes())
+                    seen.add(mailbox.read_window(MARGIN, 8, buffer)[MARGIN:-MARGIN].tobytes())
         mailbox.close()
     clean_output(process)
     assert b"contents" in seen
@@ -164,7 +164,7 @@ marks = graph.no_marks()
 def mark(): graph.mark(marks, np.arange(1 << 20), 1, interior=False)
 threads = [threading.Thread(target=mark) for _ in range(4)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
-walk_heap(np.zeros(WALK.itemsize + 1, np.uint8)[1:].view(WALK), bytes(64), 0)
+walk_heap(np.zeros(WALK.itemsize + 1, np.uint8)[1:].view(WALK), np.zeros(64, np.uint8), 0, *np.empty((2, 8), np.uint64))
 graph.mark(np.zeros(2000, np.uint8), [2001], 1, interior=False)
 """
 
@@ -181,9 +181,10 @@ def test_the_mark_library_is_instrumented(with_mark, kinds, words):
 
 @pytest.mark.parametrize("kinds", RUNTIMES)
 def test_the_mark_library_in_two_scans_at_once(with_mark, built, kinds):
+    """The larger one is searched by several threads."""
     script, environment = with_mark(kinds, "from leakledger.__main__ import main\nmain()")
     plain, job = f"LD_PRELOAD={libraries.PRELOADED}", shlex.quote(built("plain.c"))
-    command = ["env", plain, "sh", "-c", f"{job} leak & {job} leak; wait"]
+    command = ["env", plain, "sh", "-c", f"{job} slow_to_scan </dev/null & {job} leak; wait"]
     audited = Audited(*command, executable=script, env=environment)
     assert "mark/" not in audited.done.stderr
     assert_right(audited.report, lost=2, kept=2)

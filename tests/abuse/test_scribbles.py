@@ -2,11 +2,11 @@
 
 import pytest
 
-from support.hostile import STATUS, assert_undecided
-from support.programs import LOST, both
+from support.hostile import STATUS, assert_undecided, planted
+from support.programs import both
 from support.tools import ROOT
 
-SEEDS = 60
+SEEDS = 100
 
 
 @pytest.fixture
@@ -19,9 +19,7 @@ def scene(built, monkeypatch):
 def test_at_random(scene):
     audited = scene("at_random", "0", str(SEEDS))
     assert (audited.status, audited.stdout) == (STATUS, "finished\n")
-    assert all(lost["bytes"] == 4001 * lost["blocks"] for lost in audited.findings(*LOST, space="device"))
-    assert audited.blocks(*LOST, space="handle") == 0
-    assert 0 < audited.blocks(*LOST) < SEEDS
+    assert 0 < planted(audited.report)["lose", "definite"] < SEEDS
     assert any("overwrote its ledger" in gap for gap in audited.gaps)
     assert not [gap for gap in audited.gaps if "audit failed" in gap]
 
@@ -29,3 +27,7 @@ def test_at_random(scene):
 @pytest.mark.parametrize("field", ["address", "born", "flags", "window", "drivers"])
 def test_where_it_would_make_a_kept_block_look_lost(scene, field):
     assert_undecided(scene("aimed", field).report, "overwrote its ledger", "No GPU allocation")
+
+
+def test_a_free_in_a_signal_handler_that_interrupts_a_record(scene):
+    assert_undecided(scene("interrupted").report, "within a signal handler", "frees may be missing")

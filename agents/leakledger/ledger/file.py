@@ -15,6 +15,8 @@ SUFFIX = ".ledger"
 NAME_PATTERN = "[0-9]*-*" + SUFFIX
 
 _LIMIT = 1 << 56
+_FAULTS = frozenset(layout.Fault)
+_NAMING_A_SITE = ("space", "segments", "depth", "call", "pool", "frames")
 
 
 class DamagedLedger(Exception):
@@ -78,7 +80,10 @@ class LedgerFile:
 
     def header(self) -> np.void:
         header: np.void = self._records(layout.HEADER, 1, 0)[0]
-        if header["magic"] != layout.LEDGER_MAGIC:
+        faults = header["faults"][["count", "kind"]].tolist()
+        if header["magic"] != layout.LEDGER_MAGIC or any(
+            count and kind not in _FAULTS for count, kind in faults
+        ):
             raise DamagedLedger
         return header
 
@@ -132,7 +137,8 @@ class LedgerFile:
         )
         _check(blocks, sites)
         if still:
-            _check_seals(header, blocks)
+            names = [self.table(header, table) for table in (Table.MODULES, Table.LINES)]
+            _check_seals(header, blocks, [*names, *(sites[field] for field in _NAMING_A_SITE)])
         return Snapshot(header, blocks, numbers, sites)
 
     def _records(self, record: np.dtype[np.void], count: int, offset: int) -> Records:
@@ -153,15 +159,16 @@ def _check(blocks: Records, sites: Records) -> None:
         raise DamagedLedger
 
 
-def _check_seals(header: np.void, blocks: Records) -> None:
-    """These catch a plausible value in the wrong place, which could make a block look lost."""
+def _check_seals(header: np.void, blocks: Records, names: list[Records]) -> None:
+    """These catch a plausible value in the wrong place, which could make a block look lost or misplace it."""
     facts = int(np.frombuffer(header["facts"].tobytes(), np.uint64).sum()) + layout.LEDGER_MAGIC
-    sound = (
-        facts % 2**64 == int(header["facts_seal"])
-        and (header["busy"] == layout.LEDGER_BUSY or header["seal"] == blocks.view(np.uint64).sum())
-        and header["mailbox"]["window"] % (1 << layout.PAGE_SHIFT) == 0
-    )
-    if not sound:
+    if facts % 2**64 != int(header["facts_seal"]) or header["mailbox"]["window"] % (1 << layout.PAGE_SHIFT):
+        raise DamagedLedger
+    if header["busy"] == layout.LEDGER_BUSY:
+        return
+    name_bytes = sum(bytes(header["executable"]))
+    name_bytes += sum(int(np.ascontiguousarray(each).view(np.uint8).sum()) for each in names)
+    if header["seal"] != blocks.view(np.uint64).sum() or header["names_seal"] != name_bytes:
         raise DamagedLedger
 
 

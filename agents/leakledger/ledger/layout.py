@@ -96,6 +96,7 @@ class Fact(IntFlag):
     PYTHON_GONE = 1 << 6
     FORKED = 1 << 7
     TRACED = 1 << 8
+    INTERRUPTED = 1 << 9
 
 
 class Tag(IntFlag):
@@ -242,6 +243,7 @@ HEADER = struct(
     faults_left_out="u8",
     facts=FACTS,
     facts_seal="u8",
+    names_seal="u8",
     mailbox=MAILBOX,
     unhooked=f"S{NAME_BYTES}",
     executable="S4096",

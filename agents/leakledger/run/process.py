@@ -197,6 +197,10 @@ class Process:
         gaps = [f"{name} could not be scanned: {doubt}." for doubt in sorted(doubts)]
         if Fact.FULL in snapshot.facts:
             gaps.append(f"The ledger of {name} was full, so some of its blocks are missing.")
+        if Fact.INTERRUPTED in snapshot.facts:
+            gaps.append(
+                f"{name} made GPU calls within a signal handler, or after leaving one, that are missing."
+            )
         if snapshot.header["faults_left_out"]:
             gaps.append(f"{name} had more different faults than its ledger holds, so some are left out.")
         if unhooked := os.fsdecode(snapshot.header["unhooked"]):

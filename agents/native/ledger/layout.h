@@ -236,7 +236,8 @@ enum fact {
     FACT_PYTHON = 1 << 5,
     FACT_PYTHON_GONE = 1 << 6, /* the interpreter has cleared its modules */
     FACT_FORKED = 1 << 7,
-    FACT_TRACED = 1 << 8, /* single allocations and frees are recorded */
+    FACT_TRACED = 1 << 8,      /* single allocations and frees are recorded */
+    FACT_INTERRUPTED = 1 << 9, /* a call went unrecorded, since a signal had interrupted another's record */
 };
 
 struct driver {
@@ -323,6 +324,8 @@ struct header {
     uint64_t faults_left_out;
     struct facts facts;
     uint64_t facts_seal; /* LEDGER_MAGIC plus the sum of their words */
+    uint64_t
+        names_seal; /* the sum of the bytes of `executable`, and of each site, module and line when new */
     struct mailbox mailbox;
     char unhooked[NAME_BYTES]; /* something that was in use and not intercepted */
     char executable[4096];

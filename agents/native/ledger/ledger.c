@@ -83,6 +83,12 @@ static void copy_facts(struct header *header) {
     }
 }
 
+static void seal_name(struct header *header, const void *name, size_t bytes) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < bytes; i++) sum += ((const uint8_t *)name)[i];
+    header->names_seal += sum;
+}
+
 static void describe_process(struct header *header) {
     /* The innermost launcher's comes first. */
     static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
@@ -113,6 +119,7 @@ static void create(void) {
     close(file);
     if (!header) return;
     describe_process(header);
+    seal_name(header, header->executable, sizeof header->executable);
     header->facts_seal = LEDGER_MAGIC;
     for (int table = TABLE_BLOCKS; table < TABLES; table++) tables.counts[table] = 1;
     __atomic_store_n(&state.header, header, __ATOMIC_SEQ_CST);
@@ -152,7 +159,10 @@ static __attribute__((noinline, cold)) struct header *first_lock(void) {
 }
 
 struct header *ledger_lock(void) {
-    if (holding) return NULL;
+    if (holding) {
+        facts_set(FACT_INTERRUPTED);
+        return NULL;
+    }
     holding = true;
     lock_take(&lock);
     struct header *header = state.header ? state.header : first_lock();
@@ -186,7 +196,11 @@ uint32_t ledger_reserve(enum table table) {
     return 0;
 }
 
-void ledger_commit(enum table table) { STORE(state.header->counts[table], tables.counts[table]); }
+void ledger_commit(enum table table) {
+    if (table == TABLE_SITES || table == TABLE_MODULES || table == TABLE_LINES)
+        seal_name(state.header, ledger_record(table, tables.counts[table] - 1), record_bytes(table));
+    STORE(state.header->counts[table], tables.counts[table]);
+}
 
 void facts_set(uint64_t flags) {
     __atomic_fetch_or(&facts.flags, flags, __ATOMIC_SEQ_CST);

@@ -1,13 +1,9 @@
 /* Overwrites its own ledger, as a stray pointer would. Only device memory leads to one kept block. */
-#include "gpu.h"
-
-/* Its size tells the lost block from the others, whatever becomes of its stack. */
-#undef ALLOCATE
-#define ALLOCATE(place) CHECK(!((place) = clCreateBuffer(context, 0, strcmp(__func__, "lose") ? 4000 : 4001, NULL, NULL)))
-
 #include "abuse.h"
 
 #include "ledger/layout.h"
+
+#include <sys/mman.h>
 
 enum { MOST_PARTS = 16 };
 
@@ -81,4 +77,18 @@ SCENE(aimed) {
     if (!strcmp(field, "flags")) record_of(kept[0])->flags = 0;
     if (!strcmp(field, "window")) header->mailbox.window = (uintptr_t)kept - 8;
     if (!strcmp(field, "drivers")) header->facts.drivers[9] = (struct driver){(uintptr_t)kept, (uintptr_t)(kept + 8)};
+}
+
+static void free_meanwhile(int number) {
+    mprotect(header, HEADER_BYTES, PROT_READ | PROT_WRITE);
+    FREE(kept[1]);
+    kept[1] = NULL;
+}
+
+/* The header is read-only for a moment, so the signal comes just as a record is being written. */
+SCENE(interrupted) {
+    start(), plant(), keep(), find_ledger();
+    signal(SIGSEGV, free_meanwhile);
+    if (header) mprotect(header, HEADER_BYTES, PROT_READ);
+    churn(1);
 }
