@@ -170,3 +170,18 @@ def test_a_module_that_is_reloaded_at_the_same_address(program, tmp_path):
     audited = Audited(program(source), "./libone.so", "one", "./libtwo.so", "two", cwd=tmp_path)
     found = sorted((f["library"], f["stack"][0]["function"]) for f in audited.findings(space="device"))
     assert found == [("libone", "one"), ("libtwo", "two")]
+
+
+def test_a_launcher_that_allocates_nothing_is_not_one_of_the_processes(program):
+    source = """
+    int main(int count, char **arguments) {
+        cl_platform_id platform;
+        clGetPlatformIDs(1, &platform, NULL);
+        if (count > 1) return system(arguments[0]) || usleep(1500000);
+        block it;
+        start();
+        ALLOCATE(it);
+    }"""
+    audited = Audited(program(source), "launch", options=["--checkpoint-every", "0.2"])
+    assert (audited.status, audited.gaps) == (0, [])
+    assert [row["command"][1:] for row in audited.report["processes"]] == [[]]

@@ -14,7 +14,6 @@ from leakledger.run.process import Process
 from leakledger.run.processes import Processes, Scans
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
-from leakledger.scan.judge import Judgement
 from leakledger_core.events import Event
 from leakledger_core.state import NOT_ENDED, RunState
 
@@ -63,7 +62,7 @@ class Follower:
             if now >= next_checkpoint:
                 manifest.note_alive(self._audit.folder)
                 for process in running:
-                    self._record(process, ended=False)
+                    self._record(process, ended=False, last=False)
                 self._journal.send()
                 last_checkpoint = time.monotonic()
                 next_checkpoint = last_checkpoint + self._interval(last_checkpoint - started)
@@ -121,14 +120,13 @@ class Follower:
             process.busy.release()
         return running
 
-    def _record(self, process: Process, *, ended: bool, fresh: Judgement | None = None) -> list[Event]:
+    def _record(self, process: Process, *, ended: bool, last: bool = True) -> None:
+        """One that allocates nothing, as a launcher, is no part of the run unless it leaves a gap."""
         with self._journal.step(), self._journal.lock:
-            sites, checkpoint = process.checkpoint(ended=ended, fresh=fresh)
-            events: list[Event] = [*sites, checkpoint]
-            if not fresh and (checkpoint.usage or checkpoint.gaps or checkpoint.number > 1):
-                self._journal.outbox.add(events)
-            return events
-        return []
+            sites, checkpoint = process.checkpoint(ended=ended)
+            known = checkpoint.process in self._journal.outbox.state.checkpoints
+            if known or checkpoint.usage or (last and checkpoint.gaps):
+                self._journal.outbox.add([*sites, checkpoint])
 
     def _record_steps(self, process: Process) -> None:
         with self._journal.step(), suppress(DamagedLedger):
@@ -151,9 +149,11 @@ class Follower:
         state = RunState(self._journal.outbox.state.id)
         state.start = self._journal.outbox.state.start
         for process, judgement in scans:
-            with process.busy:
-                for event in [] if process.closed else self._record(process, ended=False, fresh=judgement):
-                    state.apply(event)
+            with process.busy, self._journal.step(), self._journal.lock:
+                if not process.closed:
+                    sites, checkpoint = process.checkpoint(ended=False, fresh=judgement)
+                    for event in [*sites, checkpoint]:
+                        state.apply(event)
         report = state.report()
         gaps = [gap for gap in report.gaps if gap != NOT_ENDED]
         gaps += [] if report.sites else ["No GPU allocation of this process has been observed so far."]
