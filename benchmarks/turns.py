@@ -52,7 +52,7 @@ class Player:
         sys.exit(f"{self.job.args} ended early:\n{self.log.read()[-1000:]}")
 
     def pin(self) -> None:
-        """Cores differ in speed from minute to minute, so all variants get the same two. An auditor does not."""
+        """Cores differ in speed by the minute, so all variants get the same two. An auditor does not."""
         job = psutil.Process(self.job.pid)
         for process in [job, *job.children(recursive=True)]:
             if self.job.args[0] != str(LEAKLEDGER) or "LEAKLEDGER_RUN" in process.environ():

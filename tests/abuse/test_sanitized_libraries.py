@@ -164,7 +164,8 @@ marks = graph.no_marks()
 def mark(): graph.mark(marks, np.arange(1 << 20), 1, interior=False)
 threads = [threading.Thread(target=mark) for _ in range(4)]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
-walk_heap(np.zeros(WALK.itemsize + 1, np.uint8)[1:].view(WALK), np.zeros(64, np.uint8), 0, *np.empty((2, 8), np.uint64))
+misaligned = np.zeros(WALK.itemsize + 1, np.uint8)[1:].view(WALK)
+walk_heap(misaligned, np.zeros(64, np.uint8), 0, *np.empty((2, 8), np.uint64))
 graph.mark(np.zeros(2000, np.uint8), [2001], 1, interior=False)
 """
 

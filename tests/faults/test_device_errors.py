@@ -1,4 +1,4 @@
-"""Errors after which a CUDA context is of no more use, from a double of the driver. tests/gpu has real ones."""
+"""Errors that leave a CUDA context unusable, from a double of the driver. tests/gpu has real ones."""
 
 import pytest
 
