@@ -11,7 +11,8 @@ from typing import Protocol
 
 from leakledger import spool
 from leakledger.daemon import client, wire
-from leakledger.drain import Drain, Outcome, Unavailable, one_line
+from leakledger.drain import Drain, Outcome, Unavailable
+from leakledger.errors import one_line
 from leakledger_core.events import Batch
 
 __all__ = ["Outcome", "deliver", "has_receiver", "named_server", "through_daemon"]

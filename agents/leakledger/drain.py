@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakledger import batching, spool
+from leakledger.errors import one_line as one_line
 from leakledger.spool import Spool
 from leakledger_core.events import Batch, Gap
 
@@ -133,8 +134,3 @@ class Drain:
             self._source.store([gap])
         except OSError:
             self._send(batching.encode(gap))
-
-
-def one_line(text: str) -> str:
-    """Text from a server or a file name, with nothing in it that a terminal would act on."""
-    return "".join(character if character.isprintable() else " " for character in text)

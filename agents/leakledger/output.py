@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -63,6 +63,13 @@ def write(document: str, path: Path, what: str) -> None:
     except OSError as error:
         place = "standard output" if is_stdout(path) else repr(str(path))
         raise UserError(f"cannot write {what} to {place}: {error.strerror}; send it elsewhere") from error
+
+
+def refuse_to_overwrite(option: str, path: Path | None, inputs: Iterable[str | Path]) -> None:
+    for each in inputs:
+        with suppress(OSError):
+            if path and path.is_file() and path.samefile(each):
+                raise UserError(f"{option} would overwrite the input {str(each)!r}; give it another file")
 
 
 def is_stdout(path: Path | None) -> bool:

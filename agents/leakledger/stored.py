@@ -18,8 +18,8 @@ from pydantic import BaseModel, ValidationError
 
 from leakledger import delivery, spool
 from leakledger.commands.serve import history_of, local_events, local_history, local_runs
-from leakledger.drain import BATCH_MISSING, Unavailable, one_line
-from leakledger.errors import UserError
+from leakledger.drain import BATCH_MISSING, Unavailable
+from leakledger.errors import UserError, first_problem
 from leakledger.home import home
 from leakledger_core.events import Batch, Event, Gap, RunEnd, RunStart
 from leakledger_core.history import History
@@ -47,7 +47,7 @@ def find_report(run: str) -> Report:
             return _from_file(run)
         return _by_id_or_prefix(run)
     except Unavailable as error:
-        raise UserError(one_line(str(error))) from None
+        raise UserError(str(error)) from None
     except OSError as error:
         raise UserError(f"cannot read {error.filename!r}: {error.strerror}; check LEAKLEDGER_HOME") from None
 
@@ -81,14 +81,9 @@ def _from_file(name: str) -> Report:
         raise UserError(f"cannot read {shown}: {error.strerror}; give a run id, `last` or a report") from None
     except ValidationError as error:
         raise UserError(
-            f"{shown} is not a LeakLedger report ({_first_problem(error)}); "
+            f"{shown} is not a LeakLedger report ({first_problem(error)}); "
             "give a file that --json wrote, or pass a log to `leakledger import`"
         ) from None
-
-
-def _first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return one_line(": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]])))
 
 
 def _last() -> str:

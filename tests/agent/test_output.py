@@ -44,3 +44,14 @@ def test_json_holds_nothing_that_a_terminal_acts_on():
     document = output.as_json(Story().gap("a\x9b2J\u202eb").report())
     assert document.isascii()
     assert json.loads(document)["gaps"] == ["a\x9b2J\u202eb"]
+
+
+def test_a_file_name_in_an_error_does_not_act_on_a_terminal():
+    done = leakledger(*IMPORT, "--suppressions", "a\x1b[2J\nb")
+    assert (done.returncode, done.stderr.removesuffix("\n").isprintable()) == (2, True)
+
+
+def test_a_report_does_not_overwrite_the_suppressions(tmp_path):
+    (file := tmp_path / "known.supp").write_text("leak:lose_\n")
+    done = leakledger(*IMPORT, "--suppressions", file, "--json", file)
+    assert (done.returncode, file.read_text()) == (2, "leak:lose_\n")

@@ -55,3 +55,11 @@ def test_a_reader_that_has_gone_keeps_the_status(tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (24, b"")
+
+
+def test_an_output_that_names_a_descriptor_adds_to_its_log(tmp_path):
+    (tmp_path / "run.json").write_text(Story().report().model_dump_json())
+    (log := tmp_path / "job.log").write_text("earlier\n")
+    with log.open("a") as stderr:
+        subprocess.run([LEAKLEDGER, "report", tmp_path / "run.json", "-o", "/dev/stderr"], stderr=stderr)
+    assert log.read_text().startswith("earlier\nRun ")

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from leakledger.commands import app as command
 from leakledger.errors import UserError
 from leakledger_service.tokens import admin
+from support.tools import leakledger
 
 SCOPES = ("ingest", "read", "admin")
 
@@ -84,8 +85,10 @@ def test_the_command_creates_lists_and_revokes(api, monkeypatch):
         return [api.get("/api/v1/runs", headers=bearer(secret)).status_code for secret in secrets]
 
     assert statuses() == [200, 200]
-    api.post("/api/v1/tokens", json={"name": "\x1b[2J", "scopes": ["read"]})
-    listed = json.loads(token("list", "--json"))["items"]
+    api.post("/api/v1/tokens", json={"name": "\x1b[2J\x9b2J", "scopes": ["read"]})
+    document = leakledger("token", "list", "--json").stdout
+    assert "\x9b" not in document
+    listed = json.loads(document)["items"]
     assert listed == api.everything("tokens")
     text = token("list")
     assert re.search(rf"{listed[-2]['id']} +read +\S+ +- +\[red\]twin", text)

@@ -4,19 +4,16 @@ from typing import Annotated
 
 import typer
 
+from leakledger.commands import options
 from leakledger.errors import UserError
 
-Run = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's id or the start of it, 'last', or a JSON report.")
-]
 Before = Annotated[str, typer.Argument(metavar="A", help="The name of a checkpoint.")]
 After = Annotated[str, typer.Argument(metavar="B", help="The name of another.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
 
 _NAMES_SHOWN = 10
 
 
-def compare(run: Run, before: Before, after: After, json: AsJson = False) -> None:
+def compare(run: options.Run, before: Before, after: After, json: options.AsJson = False) -> None:
     """Show which sites gained and lost between two of a run's `leakledger.checkpoint` calls."""
     from leakledger import output
     from leakledger.stored import find_report

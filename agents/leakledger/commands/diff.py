@@ -4,16 +4,14 @@ from typing import Annotated
 
 import typer
 
+from leakledger.commands import options
 from leakledger.errors import UserError
 
-_RUN = "A run's id or the start of it, 'last', or a JSON report. '-' is standard input."
-
-Before = Annotated[str, typer.Argument(metavar="A", help=_RUN)]
+Before = Annotated[str, typer.Argument(metavar="A", help=options.RUN_HELP)]
 After = Annotated[str, typer.Argument(metavar="B", help="The run to hold against it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
 
 
-def diff(before: Before, after: After, json: AsJson = False) -> None:
+def diff(before: Before, after: After, json: options.AsJson = False) -> None:
     """Show which losses and faults are new, fixed and grown from run A to run B."""
     from leakledger import output
     from leakledger.stored import find_report

@@ -1,14 +1,12 @@
 """`leakledger import`."""
 
 import gc
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from leakledger.commands import options
-from leakledger.errors import UserError
 
 _DELIVERY_SECONDS = 10.0
 
@@ -36,7 +34,7 @@ def import_(
     from leakledger_core.state import RunState
 
     labels = options.parse_labels(label)
-    _refuse_to_overwrite(json, files)
+    output.refuse_to_overwrite("--json", json, [*files, *(suppressions or ())])
     rules, suppressed = site_rules.load_rules(), site_rules.load_suppressions(suppressions or ())
     # A large log makes millions of lasting objects and no cycles, so collecting would only cost time.
     gc.disable()
@@ -47,18 +45,12 @@ def import_(
     if not no_upload:
         try:
             spool.Writer(run_id, SENDER).write(events)
-            problem = delivery.deliver(_DELIVERY_SECONDS).problem
-            problem = problem and f"the run waits in the spool: {problem}"
+            problem = delivery.deliver(_DELIVERY_SECONDS, first=run_id).problem
+            if problem and run_id in spool.by_run(spool.waiting()):
+                problem = f"the run waits in the spool: {problem}"
         except OSError as error:
             problem = f"cannot spool the run: {error.strerror}; check LEAKLEDGER_HOME, or pass --no-upload"
         if problem:
             typer.echo(f"leakledger: {problem}", err=True)
     if fail_on:
         raise typer.Exit(gate(report, fail_on.value, vendors=fail_on_vendors))
-
-
-def _refuse_to_overwrite(json: Path | None, files: list[Path]) -> None:
-    for path in files:
-        with suppress(OSError):
-            if json and json.is_file() and json.samefile(path):
-                raise UserError(f"--json would overwrite the log {str(path)!r}; give it another file")

@@ -1,4 +1,4 @@
-"""Options that `run` and `import` share. Every start imports this, so it imports nothing heavy."""
+"""Options that commands share. Every start imports this, so it imports nothing heavy."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -15,6 +15,9 @@ class Threshold(StrEnum):
     possible = "possible"
 
 
+RUN_HELP = "A run's id or the start of it, 'last', or a JSON report. '-' is standard input."
+Run = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
+AsJson = Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")]
 JsonFile = Annotated[
     Path | None,
     typer.Option(

@@ -1,6 +1,6 @@
 """`leakledger report`."""
 
-from contextlib import suppress
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from leakledger.commands import options
-from leakledger.errors import UserError
 
 
 class Format(StrEnum):
@@ -32,12 +31,6 @@ _BY_SUFFIX = {
     ".htm": Format.html,
 }
 
-Run = Annotated[
-    str,
-    typer.Argument(
-        metavar="RUN", help="A run's id or the start of it, 'last', or a JSON report. '-' is standard input."
-    ),
-]
 Form = Annotated[
     Format | None,
     typer.Option(
@@ -56,27 +49,30 @@ Output = Annotated[
 
 
 def report(
-    run: Run,
+    run: options.Run,
     form: Form = None,
-    output: Output = None,
+    file: Output = None,
     fail_on: options.FailOn = None,
     fail_on_vendors: options.FailOnVendors = False,
 ) -> None:
     """Show a past run, or export it for CI, a spreadsheet, a ticket or a bug report."""
-    from leakledger.formats.destination import export
+    from leakledger import formats, output
     from leakledger.stored import find_history, find_report
     from leakledger_core.gate import gate
 
-    with suppress(OSError):
-        if output and output.is_file() and output.samefile(run):
-            raise UserError(f"--output would overwrite the report {run!r}; give it another file")
+    output.refuse_to_overwrite("--output", file, [run])
     found = find_report(run)
-    form = form or _implied_by(output)
-    export(found, form, output, find_history(found.run.id) if form is Format.html else None)
+    form, file = form or _implied_by(file), file or output.STDOUT
+    if form is Format.text and output.is_stdout(file) and os.isatty(1):
+        with output.text_beside() as terminal:
+            formats.WRITERS[form](found, terminal)
+    else:
+        history = find_history(found.run.id) if form is Format.html else None
+        output.write(formats.formatted(found, form, history), file, "the report")
     if fail_on:
         raise typer.Exit(gate(found, fail_on.value, vendors=fail_on_vendors))
 
 
-def _implied_by(output: Path | None) -> Format:
-    name = output.name.lower() if output else ""
+def _implied_by(file: Path | None) -> Format:
+    name = file.name.lower() if file else ""
     return next((form for suffix, form in _BY_SUFFIX.items() if name.endswith(suffix)), Format.text)

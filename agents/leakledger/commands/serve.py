@@ -126,7 +126,7 @@ def _serve(host: str, port: int, tls: "Tls | None", proxies: list[str], policy: 
 
 def kit() -> "Kit":
     """The parts of the dashboard that the agent's commands use too."""
-    from leakledger.formats import destination, markdown
+    from leakledger.formats import formatted, markdown
     from leakledger.formats.html import templates
     from leakledger.uploads import import_logs
     from leakledger_service.dashboard.kit import Kit
@@ -134,7 +134,7 @@ def kit() -> "Kit":
     return Kit(
         environment=templates.environment,
         assets=templates.assets(),
-        export=destination.formatted,
+        export=formatted,
         vendor_report=markdown.of_issue,
         import_logs=import_logs,
     )

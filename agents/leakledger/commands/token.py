@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from leakledger.commands import options
 from leakledger.commands.serve import token_table
 from leakledger.errors import UserError
 
@@ -38,18 +39,18 @@ def create(
 
 
 @app.command("list")
-def list_(json: Annotated[bool, typer.Option("--json", help="Write JSON instead of text.")] = False) -> None:
+def list_(json: options.AsJson = False) -> None:
     """List the tokens, without their secrets."""
-    from pydantic_core import to_json
-
     from leakledger import output
     from leakledger.terminal.page import Page
+    from leakledger_service.paging import Page as Listing
     from leakledger_service.tokens import store
+    from leakledger_service.tokens.schemas import Token
 
     with token_table() as (connection, _):
         tokens = store.everything(connection)
     if json:
-        typer.echo(to_json({"items": tokens}))
+        output.write_json(Listing[Token](items=tokens, next=None), output.STDOUT)
         return
     with output.text_beside() as stream:
         page = Page(stream)

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from leakledger.daemon import wire
 from leakledger.daemon.wire import Answer, Request
 from leakledger.drain import Unavailable
-from leakledger.errors import UserError
+from leakledger.errors import UserError, first_problem
 
 MAX_CONNECTIONS_PER_USER = 64
 _READ_AT_ONCE_PER_USER = 2  # Each may hold a whole batch in memory.
@@ -100,8 +100,7 @@ class _Server(socketserver.ThreadingUnixStreamServer):
         except wire.TooLarge as error:
             return Answer.REFUSED, str(error)
         except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            return Answer.REFUSED, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}"[:1000]
+            return Answer.REFUSED, first_problem(error)
         except Unavailable as error:
             return Answer.LATER, str(error)
         return Answer.TAKEN, ""

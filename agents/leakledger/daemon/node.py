@@ -21,8 +21,8 @@ from leakledger.daemon.pulse import Pulse
 from leakledger.daemon.rescue import Rescue
 from leakledger.daemon.shipper import Shipper
 from leakledger.daemon.wire import Notice, Request
-from leakledger.drain import Refused, Unavailable, one_line
-from leakledger.errors import UserError
+from leakledger.drain import Refused, Unavailable
+from leakledger.errors import UserError, one_line
 from leakledger.home import home, private_folder
 from leakledger.posting import Poster, Trust
 from leakledger_core.terms import MAX_NAME, storable
@@ -104,7 +104,7 @@ def _poster(settings: Settings) -> Poster:
     except OSError as error:
         raise UserError(f"cannot read {error.filename!r}: {error.strerror}; check --token-file") from None
     except Unavailable as error:
-        raise UserError(one_line(str(error))) from None
+        raise UserError(str(error)) from None
 
 
 def _repeat(what: str, step: Callable[[], float | None], seconds: float, problems: Problems) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from leakledger.daemon import amd, nvidia, procfs
 from leakledger.daemon.jobs import Jobs
 from leakledger.daemon.problems import Problems, log
-from leakledger.drain import one_line
+from leakledger.errors import one_line
 from leakledger.labels import user_name
 from leakledger.versions import versions
 from leakledger_core.heartbeat import MAX_DEVICES, Backlog, Device, DeviceProcess, Heartbeat
