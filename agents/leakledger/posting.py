@@ -17,7 +17,8 @@ from leakledger_core.terms import storable
 
 _CONNECT_SECONDS = 10.0
 _ANSWER_SECONDS = 60.0
-_BAD_CONTENT = (400, 413, 422)
+_BAD_CONTENT = (400, 422)
+_TOO_LARGE = 413
 _QUOTED_CHARACTERS = 300
 _Answer = TypeVar("_Answer", bound=BaseModel)
 
@@ -80,11 +81,11 @@ class Poster:
     def send(self, body: bytes, route: str = "events") -> None:
         response = self._post(body, route)
         status = response.status_code
-        # A web page comes from a proxy or a sign-in portal, and is no verdict on anything but size.
-        from_service = status == 413 or "html" not in response.headers.get("content-type", "")
-        if response.is_success and from_service:
+        if response.is_success and _is_receipt(response):
             return
-        if status in _BAD_CONTENT and from_service:
+        # A page or a plain line comes from a proxy or another server, and is no verdict on anything but size.
+        from_service = not response.content or "json" in response.headers.get("content-type", "")
+        if status == _TOO_LARGE or (status in _BAD_CONTENT and from_service):
             raise Refused(f"{status} {storable(response.text, _QUOTED_CHARACTERS)}")
         raise self._unusable(response, self.later)
 
@@ -140,6 +141,13 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _is_receipt(response: httpx.Response) -> bool:
+    """A batch is deleted on this, and some servers say 200 to everything. A heartbeat's is empty."""
+    with suppress(ValueError, TypeError):
+        return not response.content or "repeated" in response.json()
+    return False
 
 
 def _parse(server: str) -> httpx.URL:

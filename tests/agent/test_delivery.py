@@ -16,10 +16,12 @@ from leakledger import spool
 from leakledger.delivery import Outcome, deliver
 from leakledger.drain import BATCH_MISSING, Unavailable
 from leakledger.posting import Poster
+from support.logs import LOGS
 from support.samples import leaky_run
-from support.tools import need
+from support.tools import leakledger, need
 
 TOKEN = "a-secret-token"
+RECEIPT = b'{"run": "r", "repeated": false}'
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -28,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append((self.path, self.headers["Authorization"], batch))
         self.server.respond(self, batch)
 
-    def answer(self, status, body=b"{}", content_type="application/json"):
+    def answer(self, status, body=RECEIPT, content_type="application/json"):
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
@@ -103,12 +105,17 @@ def test_a_token_for_loopback_does_not_go_to_a_proxy(server, monkeypatch, closed
 
 
 @pytest.mark.parametrize(
-    ("status", "content_type"),
-    [(status, "application/json") for status in (307, 401, 403, 404, 429, 500, 503)]
-    + [(200, "text/html"), (400, "text/html")],
+    ("status", "body", "content_type"),
+    [
+        *((status, b"{}", "application/json") for status in (200, 307, 401, 403, 404, 429, 500, 503)),
+        (200, b"<p>Sign in", "text/html"),
+        (200, b"OK", "text/plain"),
+        (400, b"<p>Bad request", "text/html"),
+        (400, b"This port speaks HTTPS.", "text/plain"),
+    ],
 )
-def test_an_answer_that_is_not_about_the_batch_keeps_everything(server, status, content_type):
-    server.respond = lambda handler, _batch: handler.answer(status, content_type=content_type)
+def test_an_answer_that_is_not_about_the_batch_keeps_everything(server, status, body, content_type):
+    server.respond = lambda handler, _batch: handler.answer(status, body, content_type)
     outcome = deliver()
     assert (outcome.delivered, outcome.waiting, posted(server)) == (0, 3, ["a"])
     assert str(status) in outcome.problem
@@ -117,9 +124,8 @@ def test_an_answer_that_is_not_about_the_batch_keeps_everything(server, status, 
 @pytest.mark.parametrize("status", [400, 413, 422])
 def test_a_refused_batch_is_set_aside_and_its_run_gets_a_gap(server, status):
     original = spool.waiting()[0].read_bytes()
-    server.respond = lambda handler, batch: handler.answer(
-        status if (batch["run"], batch["sender"]) == ("a", "agent") else 200, b"bad\n\x1b[2Jfield"
-    )
+    refusals = iter([(status, b"bad\n\x1b[2Jfield")])
+    server.respond = lambda handler, _batch: handler.answer(*next(refusals, [200]))
     outcome = deliver()
     [kept] = spool.already_set_aside()
     assert (outcome.waiting, kept.read_bytes(), posted(server)) == (0, original, ["a", "b", "c", "a"])
@@ -205,6 +211,13 @@ def test_several_deliveries_at_once_lose_nothing(server):
 def test_a_runs_own_batches_go_first(server):
     assert deliver(first="c").waiting == 0
     assert posted(server)[0] == "c"
+
+
+def test_an_import_goes_first_and_is_not_said_to_wait_for_anothers_refusal(server):
+    server.respond = lambda handler, batch: handler.answer(422 if batch["run"] == "a" else 200)
+    done = leakledger("import", LOGS / "lossy.log")
+    assert (server.requests[0][2]["sender"], spool.waiting()) == ("import", [])
+    assert done.stderr.startswith("leakledger: a batch was refused")
 
 
 def test_a_refusal_on_a_full_disk_still_gives_a_gap_and_blocks_nothing(server, monkeypatch):
