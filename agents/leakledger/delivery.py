@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from leakledger import spool
 from leakledger.daemon import client, wire
@@ -15,7 +15,8 @@ from leakledger.drain import Drain, Outcome, Unavailable
 from leakledger.errors import one_line
 from leakledger_core.events import Batch
 
-__all__ = ["Outcome", "deliver", "has_receiver", "named_server", "through_daemon"]
+if TYPE_CHECKING:
+    from leakledger.posting import Poster
 
 
 class _Receiver(Protocol):
@@ -62,17 +63,16 @@ def deliver(
         return Outcome(waiting=waiting, problem=one_line(f"cannot deliver the spool: {error}"), stopped=True)
 
 
-def _receiver(deadline: float) -> _Receiver:
-    if server := named_server():
-        from leakledger.posting import Poster
+def poster(deadline: float) -> "Poster":
+    """For the service that the environment names."""
+    from leakledger.posting import Poster
 
-        return Poster(server, os.environ.get("LEAKLEDGER_TOKEN", "").strip(), deadline)
-    return client.Client(deadline)
+    return Poster(named_server() or "", os.environ.get("LEAKLEDGER_TOKEN", "").strip(), deadline)
 
 
 def _post(deadline: float, first: str | None, unspooled: Sequence[Batch] | None) -> Outcome:
     # Made in this thread: one still loading certificates while the process exits can crash OpenSSL.
-    receiver = _receiver(deadline)
+    receiver: _Receiver = poster(deadline) if named_server() else client.Client(deadline)
     drain = Drain(receiver.send, first=first)
 
     def work() -> None:

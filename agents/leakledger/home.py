@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from leakledger.errors import UserError
+
 
 def home() -> Path:
     try:
@@ -22,3 +24,11 @@ def private_folder(*parts: str) -> Path:
         folder /= part
         folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def state_folder(*parts: str) -> Path:
+    """`private_folder`, for a command that cannot go on without it."""
+    try:
+        return private_folder(*parts)
+    except OSError as error:
+        raise UserError(f"cannot create {home()}: {error.strerror}; set LEAKLEDGER_HOME") from None

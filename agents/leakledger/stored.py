@@ -3,21 +3,18 @@
 The local database is read directly, so no token goes to a port that anyone could have bound.
 """
 
-import math
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from leakledger import delivery, spool
-from leakledger.commands.serve import history_of, local_events, local_history, local_runs
+from leakledger import delivery, served, spool
+from leakledger.commands.serve import from_archive, history_of
 from leakledger.drain import BATCH_MISSING, Unavailable
 from leakledger.errors import UserError, first_problem
 from leakledger.home import home
@@ -30,10 +27,6 @@ UNDELIVERED = "Some of this run's events wait in the spool, and have not reached
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _DELIVERY_SECONDS = 10.0
-_ANSWER_SECONDS = 30.0
-_PAGE = 1000
-_SEARCHED = 20_000
-_Answer = TypeVar("_Answer", bound=BaseModel)
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -60,11 +53,16 @@ def find_history(run_id: str) -> History | None:
         events, unbroken = _spooled(run_id)
         if unbroken and any(isinstance(event, RunStart) for event in events):
             return history_of(run_id, events)
-        if history := local_history(run_id):
+        if history := from_archive(lambda archive: archive.history(run_id)):
             return history
         if delivery.named_server():
-            return _get(History, f"runs/{run_id}/history", _ANSWER_SECONDS, {})
+            return served.history(run_id)
     return None
+
+
+def latest_kept() -> Run | None:
+    """In the local database."""
+    return from_archive(lambda archive: next(archive.runs(), None))
 
 
 def _is_file(run: str) -> bool:
@@ -89,7 +87,8 @@ def _from_file(name: str) -> Report:
 def _last() -> str:
     # The spool comes first: a batch that leaves it meanwhile is in the database by then.
     starts = spool.first_batches()
-    starts += [(run.started or _NEVER, run.id) for run in islice(local_runs(), 1)]
+    if kept := latest_kept():
+        starts.append((kept.started or _NEVER, kept.id))
     if delivery.has_receiver() and (posted := spool.last_posted()):
         starts.append(posted)
     if not starts:
@@ -109,10 +108,10 @@ def _by_id_or_prefix(run: str) -> Report:
 
 def _complete(prefix: str) -> str:
     known = {origin[0] for batch in spool.waiting() if (origin := spool.origin(batch))}
-    known |= {run.id for run in local_runs()}
+    known |= from_archive(lambda archive: {run.id for run in archive.runs()}) or set()
     if delivery.named_server():
         try:
-            known |= {run.id for run in _served_runs()}
+            known |= {run.id for run in served.runs()}
         except Unavailable:
             # Runs wait in the spool precisely when the service is down.
             if not any(run_id.startswith(prefix) for run_id in known):
@@ -138,10 +137,10 @@ def _by_id(run_id: str) -> Report | None:
     events, unbroken = _spooled(run_id)
     if unbroken and {RunStart, RunEnd} <= set(map(type, events)):
         return RunState(run_id, events).report()
-    kept = local_events(run_id)
+    kept = from_archive(lambda archive: archive.events(run_id)) or []
     elsewhere = delivery.named_server() and not any(isinstance(event, RunEnd) for event in kept)
-    if elsewhere and (served := _served_report(run_id, deliver=bool(events))):
-        return served
+    if elsewhere and (report := _served_report(run_id, deliver=bool(events))):
+        return report
     if not unbroken and not kept:
         events.append(Gap(message=BATCH_MISSING))
     return RunState(run_id, [*kept, *events]).report() if kept or events else None
@@ -174,43 +173,7 @@ def _served_report(run_id: str, *, deliver: bool) -> Report | None:
     if deliver:
         delivery.deliver(_DELIVERY_SECONDS)
     waits = bool(_batches_of(run_id))
-    report = _get(Report, f"runs/{run_id}/report", _ANSWER_SECONDS, {})
+    report = served.report(run_id)
     if report and waits:
         return report.model_copy(update={"complete": False, "gaps": (*report.gaps, UNDELIVERED)})
     return report
-
-
-class _Page(BaseModel):
-    items: list[Run]
-    next: str | None = None
-
-
-def _served_runs() -> Iterator[Run]:
-    cursor: dict[str, str] = {}
-    for _ in range(_SEARCHED // _PAGE):
-        page = _page(_ANSWER_SECONDS, limit=str(_PAGE), **cursor)
-        yield from page.items
-        if not page.next:
-            return
-        cursor = {"cursor": page.next}
-    raise UserError(f"the service has over {_SEARCHED:,} runs, and none with this id; give the whole id")
-
-
-def check_service(seconds: float) -> None:
-    """Raises `Unavailable` unless LEAKLEDGER_SERVER answers as the service does, and takes the token."""
-    _page(seconds, limit="1")
-
-
-def _page(seconds: float, **parameters: str) -> _Page:
-    page = _get(_Page, "runs", seconds, parameters)
-    if page is None:
-        raise Unavailable("LEAKLEDGER_SERVER has no list of runs; check that it names the service")
-    return page
-
-
-def _get(model: type[_Answer], route: str, seconds: float, parameters: dict[str, str]) -> _Answer | None:
-    from leakledger.posting import Poster
-
-    token = os.environ.get("LEAKLEDGER_TOKEN", "").strip()
-    with closing(Poster(delivery.named_server() or "", token, math.inf)) as poster:
-        return poster.get(model, route, parameters, seconds)

@@ -34,14 +34,14 @@ class Database:
                 # A rollback would make psycopg forget the statements that it has prepared.
                 connection.commit()
         except exc.OperationalError as error:
-            raise DatabaseUnavailable(_first_line(error)) from error
+            raise DatabaseUnavailable(first_line(error)) from error
         except exc.TimeoutError as error:
             raise DatabaseUnavailable("all connections are busy") from error
         except exc.DBAPIError as error:
             # After a failover, the old primary can come back as a standby, which refuses to write.
             if error.connection_invalidated or getattr(error.orig, "sqlstate", None) == _READ_ONLY:
                 self._engine.dispose()
-                raise DatabaseUnavailable(_first_line(error)) from error
+                raise DatabaseUnavailable(first_line(error)) from error
             raise
 
     @contextmanager
@@ -73,7 +73,7 @@ class Database:
                 command.upgrade(config, "head")
         except (DatabaseUnavailable, exc.DBAPIError) as error:
             raise SetupError(
-                f"cannot use the database {self.name}: {_first_line(error)}; "
+                f"cannot use the database {self.name}: {first_line(error)}; "
                 "check it, or name another in LEAKLEDGER_DATABASE_URL"
             ) from None
         except CommandError as error:
@@ -83,7 +83,7 @@ class Database:
         self._engine.dispose()
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     cause = error.orig if isinstance(error, exc.DBAPIError) else error
     return str(cause).partition("\n")[0]
 

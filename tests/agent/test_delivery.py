@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from leakledger import spool
-from leakledger.delivery import Outcome, deliver
-from leakledger.drain import BATCH_MISSING, Unavailable
+from leakledger.delivery import deliver
+from leakledger.drain import BATCH_MISSING, Outcome, Unavailable
 from leakledger.posting import Poster
 from support.logs import LOGS
 from support.samples import leaky_run

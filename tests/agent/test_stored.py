@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from leakledger import delivery, spool, stored
+from leakledger import delivery, served, spool
 from leakledger.drain import BATCH_MISSING
 from leakledger.errors import UserError
 from leakledger.stored import UNDELIVERED, find_report
@@ -118,7 +118,7 @@ def test_on_a_service_last_is_this_users_run(service, monkeypatch):
     assert delivery.deliver().waiting == 0
     theirs = leaky_run(time=NOON + timedelta(days=1))
     post(service, theirs, "theirs1")
-    monkeypatch.setattr(stored, "_PAGE", 1)
+    monkeypatch.setattr(served, "_PAGE", 1)
     assert [find_report(run) for run in ("last", "mine1", "min")] == [mine] * 3
     assert find_report("the") == RunState("theirs1", theirs).report()
     with pytest.raises(UserError, match=r"no run 'nobody' .* or at LEAKLEDGER_SERVER"):

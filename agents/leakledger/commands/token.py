@@ -2,13 +2,19 @@
 
 import enum
 import re
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from leakledger.commands import options
-from leakledger.commands.serve import token_table
+from leakledger.commands.serve import has_database, own_database
 from leakledger.errors import UserError
+from leakledger.home import home, state_folder
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 app = typer.Typer(help="Create, list and revoke the service's tokens.", no_args_is_help=True)
 
@@ -32,7 +38,7 @@ def create(
     if not (0 < len(name) <= MAX_NAME and name.isprintable()):
         raise UserError(f"a token's name is 1 to {MAX_NAME} printable characters; choose another")
     request = TokenRequest.model_validate({"name": name, "scopes": {each.value for each in scope}})
-    with token_table(create=True) as (connection, database):
+    with _transaction(create=True) as (connection, database):
         token = store.create(connection, request)
     typer.echo(token.token)
     typer.echo(f"Token {token.id} ({', '.join(token.scopes)}) is now valid in {database}.", err=True)
@@ -47,7 +53,7 @@ def list_(json: options.AsJson = False) -> None:
     from leakledger_service.tokens import store
     from leakledger_service.tokens.schemas import Token
 
-    with token_table() as (connection, _):
+    with _transaction() as (connection, _):
         tokens = store.everything(connection)
     if json:
         output.write_json(Listing[Token](items=tokens, next=None), output.STDOUT)
@@ -68,7 +74,7 @@ def revoke(which: Annotated[str, typer.Argument(metavar="ID", help="A token's id
 
     if re.fullmatch(r"ll_[\w-]{43}", which):
         raise UserError("that is a token's secret; pass its id or name, which `leakledger token list` shows")
-    with token_table() as (connection, _):
+    with _transaction() as (connection, _):
         tokens = store.everything(connection)
         named = [token for token in tokens if token.name == which]
         found = [t for t in tokens if t.id == which] or [t for t in named if not t.revoked] or named[:1]
@@ -80,3 +86,22 @@ def revoke(which: Annotated[str, typer.Argument(metavar="ID", help="A token's id
             )
         store.revoke(connection, found[0].id)
     typer.echo(f"Token {found[0].id} is revoked.")
+
+
+@contextmanager
+def _transaction(*, create: bool = False) -> Iterator[tuple["Connection", str]]:
+    """In the database of this user's `serve`. It gives that database's name too."""
+    from leakledger.delivery import named_server
+
+    if not has_database():
+        # A token in a new database would be of no use at the service that LEAKLEDGER_SERVER names.
+        if not create or named_server():
+            raise UserError(
+                f"there is no database in {home()}; run this where `leakledger serve` runs, "
+                "or set LEAKLEDGER_DATABASE_URL"
+            )
+        state_folder()
+    with own_database() as database:
+        database.migrate()
+        with database.writing() as connection:
+            yield connection, database.name

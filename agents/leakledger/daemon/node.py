@@ -23,7 +23,7 @@ from leakledger.daemon.shipper import Shipper
 from leakledger.daemon.wire import Notice, Request
 from leakledger.drain import Refused, Unavailable
 from leakledger.errors import UserError, one_line
-from leakledger.home import home, private_folder
+from leakledger.home import state_folder
 from leakledger.posting import Poster, Trust
 from leakledger_core.terms import MAX_NAME, storable
 
@@ -53,12 +53,9 @@ def serve(settings: Settings) -> None:
     events, heartbeats = _poster(settings), _poster(settings)
     host = storable(settings.host or socket.gethostname(), MAX_NAME)
     problems, stored = Problems(), threading.Event()
-    try:
-        private_folder(spool.NODES.name)
-        # Nodes may share the state folder, and each has its own processes.
-        jobs = Jobs(private_folder("jobs", host.encode().hex()[:200]))
-    except OSError as error:
-        raise UserError(f"cannot create {home()}: {error.strerror}; set LEAKLEDGER_HOME") from None
+    state_folder(spool.NODES.name)
+    # Nodes may share the state folder, and each has its own processes.
+    jobs = Jobs(state_folder("jobs", host.encode().hex()[:200]))
     intake = Intake(spool_cap.cap(), problems, stored)
     pulse = Pulse(host, settings.heartbeat_seconds, settings.sysfs, jobs, problems, intake.backlog)
 

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from leakledger import delivery, libraries, site_rules, spool, stored
-from leakledger.commands.serve import local_runs
+from leakledger import delivery, libraries, served, site_rules, spool, stored
 from leakledger.daemon.client import Client
 from leakledger.doctor.checks import Check
 from leakledger.drain import Unavailable
@@ -124,12 +123,12 @@ def _service(seconds: float) -> Check:
     check = partial(_check, name="service")
     try:
         if delivery.named_server():
-            stored.check_service(seconds)
+            served.check(seconds)
             return check(status="ok", detail="LEAKLEDGER_SERVER answers, and takes the token")
         if delivery.through_daemon():
             Client(time.monotonic() + seconds).check()
             return check(status="ok", detail="the node's daemon answers, and runs go to it")
-        kept = next(local_runs(), None)
+        kept = stored.latest_kept()
     except (Unavailable, UserError, OSError) as error:
         what, _, step = str(error).rpartition("; ")
         advice = f"{step[:1].upper()}{step[1:]}." if what else None

@@ -1,0 +1,65 @@
+"""The stored runs as a command reads them: straight from the database, whether or not a service runs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from leakledger_core.events import Batch, Event
+from leakledger_core.history import History
+from leakledger_core.report import Run
+from leakledger_service.database import Database, first_line
+from leakledger_service.engines import sqlite_url
+from leakledger_service.errors import DatabaseUnavailable, SetupError
+from leakledger_service.events import store as events
+from leakledger_service.events.ingest import ingest
+from leakledger_service.paging import MAX_PAGE
+from leakledger_service.runs import store as runs
+from leakledger_service.runs.schemas import RunQuery
+from leakledger_service.samples import history
+from leakledger_service.samples.schemas import Span
+
+
+class Archive:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def runs(self) -> Iterator[Run]:
+        """Latest start first."""
+        page = runs.page(self._connection, RunQuery(limit=MAX_PAGE))
+        yield from page.items
+        while page.next:
+            page = runs.page(self._connection, RunQuery(limit=MAX_PAGE, cursor=page.next))
+            yield from page.items
+
+    def events(self, run_id: str) -> list[Event]:
+        return events.everything(self._connection, run_id)
+
+    def history(self, run_id: str) -> History | None:
+        known = runs.exists(self._connection, run_id)
+        return history.of_run(self._connection, run_id, Span()) if known else None
+
+
+@contextmanager
+def reading(database: Database) -> Iterator[Archive]:
+    try:
+        with database.snapshot() as connection:
+            yield Archive(connection)
+    except (DatabaseUnavailable, DBAPIError) as error:
+        raise SetupError(
+            f"cannot read the database {database.name}: {first_line(error)}; "
+            "start `leakledger serve` to check it"
+        ) from None
+
+
+def history_of(run_id: str, spooled: Sequence[Event]) -> History:
+    """For a run that no database has yet. It goes through a throwaway one, to come out the same."""
+    needed = tuple(event for event in spooled if event.type in ("run_start", "site", "checkpoint"))
+    with TemporaryDirectory() as folder, closing(Database(sqlite_url(Path(folder, "run.db")))) as database:
+        database.migrate()
+        ingest(database, Batch(run=run_id, sender="report", sequence=0, events=needed))
+        with database.reading() as connection:
+            return history.of_run(connection, run_id, Span())
