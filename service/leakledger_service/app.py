@@ -19,7 +19,6 @@ from leakledger_service.errors import BadFields, DatabaseUnavailable, Problem, b
 from leakledger_service.events import routes as events
 from leakledger_service.hosts import routes as hosts
 from leakledger_service.issues import routes as issues
-from leakledger_service.issues import webhook
 from leakledger_service.jobs import routes as jobs
 from leakledger_service.losses import routes as losses
 from leakledger_service.runs import routes as runs
@@ -27,6 +26,8 @@ from leakledger_service.samples import routes as samples
 from leakledger_service.tokens import routes as tokens
 from leakledger_service.tokens.guard import authenticate, needs
 from leakledger_service.traces import routes as traces
+from leakledger_service.webhook import delivery
+from leakledger_service.webhook import routes as webhook
 
 _PREFIX = "/api/v1"
 
@@ -45,7 +46,7 @@ def create_app(
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.ingest_turns = CapacityLimiter(events.BATCHES_AT_ONCE)
-        with webhook.running(database), upkeep.running(database, policy) if policy else nullcontext():
+        with delivery.running(database), upkeep.running(database, policy) if policy else nullcontext():
             yield
 
     app = FastAPI(
@@ -86,7 +87,8 @@ def _api(before_query: Callable[[], None] | None) -> APIRouter:
     api.include_router(events.router, dependencies=[Depends(needs("ingest"))], responses=bodies.REFUSALS)
     for queries in (losses, runs, jobs, samples, traces):
         api.include_router(queries.router, dependencies=[Depends(needs("read")), *fresh])
-    api.include_router(tokens.router, dependencies=[Depends(needs("admin"))])
+    for settings in (tokens, webhook):
+        api.include_router(settings.router, dependencies=[Depends(needs("admin"))])
     # These name a scope on each route.
     api.include_router(issues.router, dependencies=fresh)
     api.include_router(hosts.router)

@@ -33,6 +33,11 @@ class Problem(Record):
     detail: str
 
 
+def no_such(what: str) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`."""
+    return {404: {"model": Problem, "description": f"No such {what}"}}
+
+
 class BadField(Record):
     loc: tuple[str | int, ...] = Field(description="The path to the field.")
     msg: str

@@ -13,11 +13,12 @@ from sqlalchemy import Connection, Double, cast, func, select
 
 from leakledger_service.database import CurrentDatabase
 from leakledger_service.errors import Problem
-from leakledger_service.issues.outbox import State
 from leakledger_service.issues.schemas import Detection, ReviewState
 from leakledger_service.issues.store import REVIEWED
-from leakledger_service.issues.tables import audits, descriptions, issues, notices, reviews
+from leakledger_service.issues.tables import audits, descriptions, issues, reviews
 from leakledger_service.tokens.guard import needs
+from leakledger_service.webhook.outbox import State
+from leakledger_service.webhook.tables import notices
 
 # Senders choose the names of libraries and workloads, and each name costs Prometheus a series.
 MAX_SERIES = 200

@@ -12,7 +12,6 @@ from sqlalchemy import (
     DateTime,
     Dialect,
     MetaData,
-    Table,
     Text,
     TypeDecorator,
     any_,
@@ -21,7 +20,6 @@ from sqlalchemy import (
     func,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 metadata = MetaData(
     naming_convention={
@@ -61,11 +59,6 @@ def moment(count: int) -> datetime:
 
 def is_sqlite(connection: Connection) -> bool:
     return connection.dialect.name == "sqlite"
-
-
-def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    """An INSERT that can take an ON CONFLICT clause."""
-    return sqlite.insert(table) if is_sqlite(connection) else postgresql.insert(table)
 
 
 def among(connection: Connection, column: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:

@@ -24,9 +24,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 from leakledger_service.sql import as_json, in_json, is_sqlite
 
 
-def replacing(connection: Connection, table: Table, *, if_higher: str | None = None) -> Insert:
-    """An INSERT that overwrites a row with its key, or only one that is lower in the column `if_higher`."""
-    return _replacing(is_sqlite(connection), table, if_higher)
+def replacing(
+    connection: Connection, table: Table, *, if_higher: str | None = None, keeping: str | None = None
+) -> Insert:
+    """An INSERT that overwrites a row with its key, or only one that is lower in the column `if_higher`.
+
+    The column `keeping` stays as it was.
+    """
+    return _replacing(is_sqlite(connection), table, if_higher, keeping)
 
 
 def skipping(connection: Connection, table: Table) -> Insert:
@@ -73,11 +78,11 @@ def _from_json(insert: Insert) -> Insert:
 
 
 @cache
-def _replacing(in_sqlite: bool, table: Table, if_higher: str | None) -> Insert:
+def _replacing(in_sqlite: bool, table: Table, if_higher: str | None, keeping: str | None) -> Insert:
     insert = _insert(in_sqlite, table)
     return insert.on_conflict_do_update(
         index_elements=table.primary_key,
-        set_={column.name: insert.excluded[column.name] for column in table.c if not column.primary_key},
+        set_={c.name: insert.excluded[c.name] for c in table.c if not c.primary_key and c.name != keeping},
         where=insert.excluded[if_higher] > table.c[if_higher] if if_higher else None,
     )
 

@@ -31,7 +31,7 @@ KNOWN = {"id": "r", "job": "j", "fingerprint": "f"}
 
 def test_no_request_gets_a_server_error(new_url, tmp_path, monkeypatch):
     # The webhook's route would be given made-up addresses, so nothing may deliver to them.
-    monkeypatch.setattr("leakledger_service.issues.webhook.running", lambda _: nullcontext())
+    monkeypatch.setattr("leakledger_service.webhook.delivery.running", lambda _: nullcontext())
     with closing(Database(new_url())) as database:
         database.migrate()
         headers = {"Authorization": f"Bearer {admin.install(database, tmp_path / 'token')}"}

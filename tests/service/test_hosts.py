@@ -1,4 +1,5 @@
 import time
+from urllib.parse import quote
 
 import pytest
 from sqlalchemy import delete
@@ -36,7 +37,7 @@ def test_a_host_is_its_latest_heartbeat(api):
 
 
 def test_hosts_are_filtered_paged_and_forgotten(api):
-    odd = "c'; é%"
+    odd = "c'; é/%"
     beat(api, "a", {"pid": 7, "run": "r"})
     beat(api, "b", {"pid": 7, "run": "r", "job_ended": NOON})
     beat(api, odd, interval_seconds=0.001)
@@ -51,6 +52,7 @@ def test_hosts_are_filtered_paged_and_forgotten(api):
     assert names(api, cursor=api.ask("hosts", limit=2)["next"]) == [odd]
     assert [api.delete("/api/v1/hosts/a").status_code for _ in range(2)] == [204, 404]
     assert names(api) == ["b", odd]
+    assert api.delete(f"/api/v1/hosts/{quote(odd, safe='')}").status_code == 204
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from leakledger.commands import app as command
 from leakledger.errors import UserError
 from leakledger_service.tokens import admin
+from support.samples import batch, leaky_run, start
 from support.tools import leakledger
 
 SCOPES = ("ingest", "read", "admin")
@@ -63,6 +64,18 @@ def test_a_token_works_until_it_is_revoked_and_its_secret_is_shown_once(api):
     assert (refusal.status_code, "revoked" in refusal.text) == (401, True)
     assert api.delete(f"/api/v1/tokens/{made['id']}").json() == revoked != made
     assert api.delete(f"/api/v1/tokens/{'0' * 16}").status_code == 404
+
+
+def test_a_run_may_come_through_several_tokens_and_keeps_its_start(api):
+    """As when nodes share a home, and each daemon ships some of one spool."""
+    first, *rest = leaky_run(5)
+    for sequence, events in enumerate([[first], [start(host="other"), *rest]]):
+        body = batch(events, "r", sequence).model_dump_json()
+        headers = bearer(make(api, "ingest")["token"])
+        assert api.post("/api/v1/events", content=body, headers=headers).status_code == 200
+    report = api.ask("runs/r/report")
+    assert (report["complete"], report["run"]["host"]) == (True, first.host)
+    assert report["totals"]["device"]["definite"]["bytes"] == 5
 
 
 def test_a_restart_does_not_bring_a_revoked_token_back(api, database, tmp_path):

@@ -17,11 +17,13 @@ from sqlalchemy import delete
 from leakledger_core.events import Growth
 from leakledger_service.database import Database
 from leakledger_service.events.ingest import ingest
-from leakledger_service.issues import outbox, settings, store, webhook
+from leakledger_service.issues import store
 from leakledger_service.issues.schemas import Decision
-from leakledger_service.issues.tables import notices, reviews, webhooks
+from leakledger_service.issues.tables import reviews
 from leakledger_service.paging import Paging
 from leakledger_service.runs.tables import runs
+from leakledger_service.webhook import delivery, outbox, settings
+from leakledger_service.webhook.tables import notices, webhooks
 from support.history import began, day, ran
 from support.samples import batch, checkpoint, end, site, verdict
 
@@ -95,7 +97,7 @@ class Fleet:
         """The notices that are posted once this many more seconds have passed."""
         self.skipped += timedelta(seconds=after)
         before = len(self.receiver.posts)
-        while webhook.deliver_one(self.other, self.now):
+        while delivery.deliver_one(self.other, self.now):
             pass
         return [json.loads(body) for *_, body in self.receiver.posts[before:]]
 
@@ -209,7 +211,7 @@ def test_replicas_that_ingest_and_deliver_at_once_post_each_notice_once(fleet, r
 
     def work(number):
         ingest(replicas[number % 2], batch(ran(number, sizes, workload=f"w{number}"), f"r{number}"))
-        while webhook.deliver_one(replicas[number % 2]):
+        while delivery.deliver_one(replicas[number % 2]):
             pass
 
     with ThreadPoolExecutor(4) as pool:
@@ -232,7 +234,7 @@ def test_a_failure_is_recorded_and_tried_again_later(fleet, answer, error, monke
     fleet.receiver.answers = [answer]
     fleet.post(ran(0, LEAK), "r")
     with monkeypatch.context() as patch:
-        patch.setattr(webhook, "ANSWER_SECONDS", 0.3 if answer == "silence" else 30)
+        patch.setattr(delivery, "ANSWER_SECONDS", 0.3 if answer == "silence" else 30)
         fleet.deliver()
     [failed] = fleet.deliveries()
     assert (failed.state, failed.attempts) == ("pending", 1)

@@ -15,8 +15,8 @@ from leakledger_service.dashboard import access
 from leakledger_service.dashboard.access import SignedIn
 from leakledger_service.dashboard.pages import PAGE_SIZE, new_router, parameters, render
 from leakledger_service.database import CurrentDatabase
+from leakledger_service.events import store as events
 from leakledger_service.issues import detail, store
-from leakledger_service.issues.audit import report_of
 from leakledger_service.issues.schemas import Decision, Detection, IssueQuery, ReviewState
 
 router = new_router()
@@ -94,7 +94,7 @@ def vendor_report(request: Request, database: CurrentDatabase, fingerprint: Id) 
         found = store.named(connection, [fingerprint])
         if not found:
             raise _missing(fingerprint)
-        report = report_of(connection, found[0].last_run)
+        report = events.state(connection, found[0].last_run).report()
     return PlainTextResponse(request.app.state.kit.vendor_report(report, fingerprint))
 
 

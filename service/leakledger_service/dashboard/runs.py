@@ -12,7 +12,8 @@ from leakledger_core.report import Report
 from leakledger_core.terms import Id, Name
 from leakledger_service.dashboard.pages import PAGE_SIZE, new_router, parameters, render
 from leakledger_service.database import CurrentDatabase
-from leakledger_service.issues.audit import previous, report_of
+from leakledger_service.events import store as events
+from leakledger_service.issues.audit import previous
 from leakledger_service.jobs.routes import job_report
 from leakledger_service.runs import store
 from leakledger_service.runs.schemas import RunQuery
@@ -100,7 +101,7 @@ def compare(request: Request, database: CurrentDatabase) -> Response:
 def _report(connection: Connection, run_id: str) -> Report:
     if not store.exists(connection, run_id):
         raise HTTPException(404, f"There is no run {run_id}. It has not arrived yet, or has expired.")
-    return report_of(connection, run_id)
+    return events.state(connection, run_id).report()
 
 
 def _heard(connection: Connection, which: ColumnElement[bool]) -> datetime:

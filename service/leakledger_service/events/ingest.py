@@ -57,7 +57,7 @@ def _fold(connection: Connection, batch: Batch, news: Sequence[Event], run: Run,
         report = _for_tracking(connection, run, tally)
         if losses_changed or RunStart in types:
             parties.replace(connection, report)
-        tracking.update(connection, run.id, report)
+        tracking.update(connection, report)
     losses.replace(connection, run.id, before, losses.Entry.of(run, tally))
 
 

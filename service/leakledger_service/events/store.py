@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from leakledger_core.events import Batch, Checkpoint, Event, Fault, Gap, Mark, RunEnd, RunStart, Site, Trace
+from leakledger_core.state import RunState
 from leakledger_service.events.tables import batches, events
 from leakledger_service.sql import among
 from leakledger_service.statements import replacing
@@ -67,6 +68,10 @@ def add(connection: Connection, batch: Batch) -> list[Event]:
 
 def everything(connection: Connection, run_id: str) -> list[Event]:
     return _load(connection, run_id, events.c.type != "trace")
+
+
+def state(connection: Connection, run_id: str) -> RunState:
+    return RunState(run_id, everything(connection, run_id))
 
 
 def of_types(connection: Connection, run_id: str, *types: str) -> list[Event]:

@@ -6,7 +6,7 @@ from leakledger_core.heartbeat import Heartbeat
 from leakledger_core.terms import Name
 from leakledger_service.bodies import REFUSALS
 from leakledger_service.database import CurrentDatabase
-from leakledger_service.errors import Problem
+from leakledger_service.errors import no_such
 from leakledger_service.hosts import store
 from leakledger_service.hosts.schemas import Host, HostQuery
 from leakledger_service.paging import Page
@@ -30,10 +30,10 @@ def list_hosts(database: CurrentDatabase, query: Annotated[HostQuery, Query()]) 
 
 
 @router.delete(
-    "/hosts/{name}",
+    "/hosts/{name:path}",
     status_code=204,
     dependencies=[Depends(needs("admin"))],
-    responses={404: {"model": Problem, "description": "No such host"}},
+    responses=no_such("host"),
 )
 def forget_host(database: CurrentDatabase, name: Name) -> None:
     """Take a retired node off the list. Its runs stay, and a heartbeat brings it back."""

@@ -10,7 +10,7 @@ from leakledger_core.terms import Name
 from leakledger_service.hosts.schemas import Host, HostQuery
 from leakledger_service.hosts.tables import hosts
 from leakledger_service.paging import Order, Page
-from leakledger_service.sql import upsert
+from leakledger_service.statements import replacing
 
 _MISSED_BEATS = 3
 _BY_NAME = Order(tuple[Name], hosts.c.name)
@@ -19,18 +19,15 @@ _BY_NAME = Order(tuple[Name], hosts.c.name)
 def record(connection: Connection, heartbeat: Heartbeat) -> None:
     """Heartbeats are never spooled, so the last to arrive is the latest."""
     now = datetime.now(UTC)
-    latest = {
+    row = {
+        "name": heartbeat.host,
+        "first_seen": now,
         "last_seen": now,
         "silent_after": now + timedelta(seconds=(_MISSED_BEATS + 1) * heartbeat.interval_seconds),
         "lingering": len(heartbeat.lingering()),
         "heartbeat": heartbeat.model_dump_json(exclude_none=True),
     }
-    insert = upsert(connection, hosts).values(name=heartbeat.host, first_seen=now, **latest)
-    connection.execute(
-        insert.on_conflict_do_update(
-            index_elements=hosts.primary_key, set_={name: insert.excluded[name] for name in latest}
-        )
-    )
+    connection.execute(replacing(connection, hosts, keeping="first_seen"), row)
 
 
 def page(connection: Connection, chosen: HostQuery) -> Page[Host]:

@@ -9,9 +9,8 @@ from sqlalchemy import ColumnElement, Connection, and_, false, select, true
 from leakledger_core.fingerprint import digest
 from leakledger_core.report import Report
 from leakledger_core.sightings import Description, doubt, workload
-from leakledger_core.state import RunState
-from leakledger_service.events import store as events
 from leakledger_service.issues.tables import audits
+from leakledger_service.runs.store import JOB_LABEL
 
 
 class Audit(NamedTuple):
@@ -36,7 +35,7 @@ class Audit(NamedTuple):
             run_id=run.id,
             workload=name,
             source="valgrind" if run.valgrind else run.source,
-            job=run.labels.get("job") or None,
+            job=run.labels.get(JOB_LABEL) or None,
             host=run.host,
             started=run.started,
             ended=run.ended,
@@ -56,10 +55,6 @@ class Audit(NamedTuple):
 
 
 AUDITS = select(*(audits.c[name] for name in Audit._fields))
-
-
-def report_of(connection: Connection, run_id: str) -> Report:
-    return RunState(run_id, events.everything(connection, run_id)).report()
 
 
 def previous(connection: Connection, run_id: str) -> str | None:

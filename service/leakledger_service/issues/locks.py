@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection, text
 
+from leakledger_service.sql import is_sqlite
+
 _WORKLOADS, _ISSUES = int.from_bytes(b"llwo"), int.from_bytes(b"llis")
 # Names share locks, since PostgreSQL has room for only some thousands.
 _STRIPES = 1024
@@ -21,6 +23,6 @@ def hold_issues(connection: Connection, fingerprints: Iterable[str]) -> None:
 
 
 def _hold(connection: Connection, family: int, names: Iterable[str]) -> None:
-    if connection.dialect.name == "postgresql":
+    if not is_sqlite(connection):
         stripes = sorted({zlib.crc32(name.encode()) % _STRIPES for name in names})
         connection.execute(_LOCK, {"family": family, "stripes": stripes})

@@ -8,8 +8,9 @@ from sqlalchemy import Connection, RowMapping, and_, bindparam, case, func, sele
 
 from leakledger_core.sightings import Description, Sighting
 from leakledger_core.sightings import sightings as sightings_of
+from leakledger_service.events import store as events
 from leakledger_service.issues import detection, rows
-from leakledger_service.issues.audit import Audit, report_of
+from leakledger_service.issues.audit import Audit
 from leakledger_service.issues.tables import SIZES, descriptions, issues, sightings, tracks
 
 _SEARCHED_FRAMES = 12
@@ -25,7 +26,7 @@ class News(NamedTuple):
 def revise(connection: Connection, audit: Audit, fingerprints: set[str], seen: dict[str, Sighting]) -> News:
     @cache
     def seen_in(run_id: str) -> dict[str, Sighting]:
-        return seen if run_id == audit.run_id else sightings_of(report_of(connection, run_id))
+        return seen if run_id == audit.run_id else sightings_of(events.state(connection, run_id).report())
 
     news = News([], {})
     for part in rows.in_parts(fingerprints):

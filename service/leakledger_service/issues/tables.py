@@ -1,6 +1,6 @@
 """Each of the first four tables is derived from the one before it, so that no list reads all sightings."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, String, Table, Text
 
 from leakledger_service.runs.tables import run_column
 from leakledger_service.sql import UtcTime, metadata
@@ -117,31 +117,4 @@ reviews = Table(
     Column("note", Text, nullable=False),
     Column("reviewer", Text, nullable=False),
     Column("time", UtcTime, nullable=False),
-)
-
-# One row at most.
-webhooks = Table(
-    "webhooks",
-    metadata,
-    Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("url", Text, nullable=False),
-    Column("secret", Text, nullable=False),
-    Column("events", Text, nullable=False),
-    Column("full_within_seconds", Double, nullable=False),
-)
-
-# The webhook's outbox. An id follows from what happened, so nothing enters twice.
-notices = Table(
-    "notices",
-    metadata,
-    Column("id", String(20), primary_key=True),
-    Column("event", String(32), nullable=False),
-    Column("body", Text, nullable=False),
-    Column("created", UtcTime, nullable=False),
-    Column("state", String(16), nullable=False),
-    Column("attempts", Integer, nullable=False),
-    # When it is next tried. Null unless it is pending.
-    Column("due", UtcTime, index=True),
-    Column("error", Text),
-    Index(None, "created", "id"),
 )

@@ -11,9 +11,10 @@ from sqlalchemy import Connection, bindparam, select
 from leakledger_core.report import Report
 from leakledger_core.sightings import Sighting
 from leakledger_core.sightings import sightings as sightings_of
-from leakledger_service.issues import detection, locks, notices, rollup, rows
-from leakledger_service.issues.audit import AUDITS, Audit, digest_of, report_of
+from leakledger_service.issues import detection, locks, rollup, rows
+from leakledger_service.issues.audit import AUDITS, Audit, digest_of
 from leakledger_service.issues.tables import SIZES, audits, sightings
+from leakledger_service.webhook import notices
 
 _FARTHEST_SECONDS = 10 * 365 * 86400
 _COMPARED = (*SIZES, "digest")
@@ -21,22 +22,16 @@ _AUDIT = AUDITS.add_columns(audits.c.full_at, audits.c.warned).where(audits.c.ru
 _SIGHTINGS = select(*sightings.c["fingerprint", *_COMPARED]).where(sightings.c.run_id == bindparam("run"))
 
 
-def update(connection: Connection, run_id: str, report: Report | None = None) -> None:
-    """Call this in ingest's transaction, with the run locked and the batch's events stored.
-
-    It is needed after a batch that can have changed the run's start, end, gaps, faults or losses, a loss's
-    `growth` included. It is harmless after any other: it then changes nothing and takes no lock.
-    Pass `report` if it is at hand, to save reading the run's events. That needs faults, but no `sites`.
+def update(connection: Connection, report: Report) -> None:
+    """For ingest's transaction, with the run locked. The report needs only its losses and faults.
 
     Call it for one run in a transaction, and late: its locks make other runs of the workload wait.
-    Deleting old runs needs no call, since an issue goes with the last run that showed it.
     """
-    report = report or report_of(connection, run_id)
     audit = Audit.of(report)
     if audit is None:
         return
     seen = sightings_of(report)
-    stored = connection.execute(_AUDIT, {"run": run_id}).first()
+    stored = connection.execute(_AUDIT, {"run": audit.run_id}).first()
     was = stored and Audit(*stored[: len(Audit._fields)])
     full_at, warned = _full_at(report), bool(stored and stored.warned)
     if audit != was or full_at or (stored and stored.full_at):

@@ -4,10 +4,9 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import Connection
 
 from leakledger_core.report import Report
-from leakledger_core.state import RunState
 from leakledger_core.terms import Name, readable
 from leakledger_service.database import CurrentDatabase
-from leakledger_service.errors import Problem
+from leakledger_service.errors import Problem, no_such
 from leakledger_service.events import store as events
 from leakledger_service.jobs import merge, store
 from leakledger_service.jobs.schemas import Job
@@ -31,7 +30,7 @@ def list_jobs(database: CurrentDatabase, chosen: Annotated[RunQuery, Query()]) -
     "/jobs/{job:path}/report",
     response_model=Report,
     responses={
-        404: {"model": Problem, "description": "No such job"},
+        **no_such("job"),
         409: {"model": Problem, "description": "The job is too large for one report"},
     },
 )
@@ -52,4 +51,4 @@ def job_report(connection: Connection, job: str) -> Report:
             f"The job has over {readable(MAX_REPORT_BYTES)} of events, too much for one report. "
             "Pass `job` to /losses, /memory or /runs instead.",
         )
-    return merge.report(job, (RunState(id, events.everything(connection, id)) for id in ids))
+    return merge.report(job, (events.state(connection, id) for id in ids))

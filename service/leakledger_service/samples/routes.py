@@ -5,15 +5,16 @@ from fastapi import APIRouter, Query
 from leakledger_core.history import History
 from leakledger_core.terms import Id
 from leakledger_service.database import CurrentDatabase
+from leakledger_service.errors import no_such
 from leakledger_service.paging import Page
-from leakledger_service.runs.routes import NO_SUCH_RUN, require_run
+from leakledger_service.runs.routes import require_run
 from leakledger_service.samples import history, memory, store
 from leakledger_service.samples.schemas import Memory, MemoryQuery, Sample, SampleQuery, Span
 
 router = APIRouter(tags=["samples"])
 
 
-@router.get("/memory", responses=NO_SUCH_RUN)
+@router.get("/memory", responses=no_such("run"))
 def list_memory(database: CurrentDatabase, chosen: Annotated[MemoryQuery, Query()]) -> Memory:
     """Live memory by library and space over time, summed over the processes of the matching runs."""
     with database.snapshot() as connection:
@@ -22,7 +23,7 @@ def list_memory(database: CurrentDatabase, chosen: Annotated[MemoryQuery, Query(
         return memory.series(connection, chosen)
 
 
-@router.get("/runs/{id}/samples", responses=NO_SUCH_RUN)
+@router.get("/runs/{id}/samples", responses=no_such("run"))
 def list_samples(database: CurrentDatabase, id: Id, chosen: Annotated[SampleQuery, Query()]) -> Page[Sample]:
     """Each site's counters at each checkpoint that is kept, by process and then by time."""
     with database.reading() as connection:
@@ -30,7 +31,7 @@ def list_samples(database: CurrentDatabase, id: Id, chosen: Annotated[SampleQuer
         return store.page(connection, id, chosen)
 
 
-@router.get("/runs/{id}/history", responses=NO_SUCH_RUN)
+@router.get("/runs/{id}/history", responses=no_such("run"))
 def get_history(database: CurrentDatabase, id: Id, span: Annotated[Span, Query()]) -> History:
     """What a run's page draws: its memory by library over time, and its processes side by side."""
     with database.snapshot() as connection:

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query
 
 from leakledger_service.database import CurrentDatabase
-from leakledger_service.errors import Problem
+from leakledger_service.errors import no_such
 from leakledger_service.paging import Page, Paging
 from leakledger_service.tokens import store
 from leakledger_service.tokens.schemas import NewToken, Token, TokenId, TokenRequest
@@ -25,7 +25,7 @@ def list_tokens(database: CurrentDatabase, paging: Annotated[Paging, Query()]) -
         return store.page(connection, paging)
 
 
-@router.delete("/tokens/{id}", responses={404: {"model": Problem, "description": "No such token"}})
+@router.delete("/tokens/{id}", responses=no_such("token"))
 def revoke_token(database: CurrentDatabase, id: TokenId) -> Token:
     """Revoke a token, at once and on every replica."""
     with database.writing() as connection:

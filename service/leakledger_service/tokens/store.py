@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, select, update
 
 from leakledger_core.terms import Time
 from leakledger_service.paging import Order, Page, Paging
-from leakledger_service.sql import upsert
+from leakledger_service.statements import skipping
 from leakledger_service.tokens.schemas import ID_LENGTH, NewToken, Token, TokenId, TokenRequest
 from leakledger_service.tokens.tables import tokens
 
@@ -37,7 +37,7 @@ def register(connection: Connection, name: str, secret: str) -> None:
     others = (tokens.c.name == name, tokens.c.digest != digest, tokens.c.revoked.is_(None))
     connection.execute(update(tokens).where(*others).values(revoked=now))
     row = {"digest": digest, "name": name, "scopes": "admin", "created": now}
-    connection.execute(upsert(connection, tokens).values(row).on_conflict_do_nothing())
+    connection.execute(skipping(connection, tokens), row)
 
 
 def find(connection: Connection, secret: str) -> Token | None:

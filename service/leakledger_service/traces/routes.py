@@ -4,15 +4,16 @@ from fastapi import APIRouter, Query
 
 from leakledger_core.terms import Id
 from leakledger_service.database import CurrentDatabase
+from leakledger_service.errors import no_such
 from leakledger_service.paging import Page
-from leakledger_service.runs.routes import NO_SUCH_RUN, require_run
+from leakledger_service.runs.routes import require_run
 from leakledger_service.traces import store
 from leakledger_service.traces.schemas import Step, StepQuery
 
 router = APIRouter(tags=["traces"])
 
 
-@router.get("/runs/{id}/trace", responses=NO_SUCH_RUN)
+@router.get("/runs/{id}/trace", responses=no_such("run"))
 def list_steps(database: CurrentDatabase, id: Id, chosen: Annotated[StepQuery, Query()]) -> Page[Step]:
     """The single allocations and frees of a run that was made with `--events all`, oldest first."""
     with database.reading() as connection:

@@ -9,12 +9,13 @@ from sqlalchemy import Connection, select, update
 from leakledger_core.fingerprint import digest
 from leakledger_core.report import Finding, Report
 from leakledger_core.terms import readable
-from leakledger_service.issues import outbox, settings, store
+from leakledger_service.issues import store
 from leakledger_service.issues.audit import Audit
-from leakledger_service.issues.outbox import Notice
 from leakledger_service.issues.rollup import News
 from leakledger_service.issues.schemas import Issue
 from leakledger_service.issues.tables import audits
+from leakledger_service.webhook import outbox, settings
+from leakledger_service.webhook.outbox import Notice
 
 
 def announce(connection: Connection, news: News) -> None:

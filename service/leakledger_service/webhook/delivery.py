@@ -18,9 +18,9 @@ from leakledger_core.terms import MAX_NAME, storable
 from leakledger_service.background import in_thread
 from leakledger_service.database import Database
 from leakledger_service.errors import DatabaseUnavailable
-from leakledger_service.issues import outbox, settings
-from leakledger_service.issues.outbox import Attempt
-from leakledger_service.issues.settings import SignedWebhook
+from leakledger_service.webhook import outbox, settings
+from leakledger_service.webhook.outbox import Attempt
+from leakledger_service.webhook.settings import SignedWebhook
 
 POLL_SECONDS = 1.0
 # For a whole attempt. It has to stay well within the outbox's lease.

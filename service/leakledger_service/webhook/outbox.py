@@ -10,9 +10,9 @@ from sqlalchemy import Connection, delete, select, update
 from leakledger_core.report import Finding, Run
 from leakledger_core.terms import Id, Record, Time
 from leakledger_service.issues.schemas import Issue
-from leakledger_service.issues.tables import notices
 from leakledger_service.paging import Order, Page, Paging
-from leakledger_service.sql import upsert
+from leakledger_service.statements import skipping
+from leakledger_service.webhook.tables import notices
 
 State = Literal["pending", "delivered", "failed"]
 
@@ -61,7 +61,7 @@ def add(connection: Connection, new: Sequence[Notice]) -> None:
         for n in new
     ]
     if rows:
-        connection.execute(upsert(connection, notices).on_conflict_do_nothing(), rows)
+        connection.execute(skipping(connection, notices), rows)
 
 
 def has_due(connection: Connection, now: datetime) -> bool:

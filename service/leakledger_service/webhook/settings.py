@@ -11,8 +11,8 @@ from pydantic import Field, field_validator
 from sqlalchemy import Connection, delete, select
 
 from leakledger_core.terms import Record
-from leakledger_service.issues import rows
-from leakledger_service.issues.tables import webhooks
+from leakledger_service.statements import replacing
+from leakledger_service.webhook.tables import webhooks
 
 Topic = Literal["issue.new", "issue.regressed", "run.heading_for_oom"]
 
@@ -68,7 +68,8 @@ def save(connection: Connection, request: WebhookRequest) -> SignedWebhook:
     old = None if request.new_secret else current(connection)
     secret = old.secret if old else SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     webhook = SignedWebhook(**request.model_dump(exclude={"new_secret"}), secret=secret)
-    rows.put(connection, webhooks, [dict(webhook) | {"id": 1, "events": " ".join(webhook.events)}])
+    row = dict(webhook) | {"id": 1, "events": " ".join(webhook.events)}
+    connection.execute(replacing(connection, webhooks), row)
     return webhook
 
 
