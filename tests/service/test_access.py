@@ -1,13 +1,18 @@
 import re
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
 from sqlalchemy import select
 
+from leakledger.commands.serve import kit
+from leakledger_service.app import create_app
 from leakledger_service.errors import SetupError
 from leakledger_service.tokens import admin
 from leakledger_service.tokens.tables import tokens
 from support.samples import batch, leaky_run
+from support.service import in_thread
 from support.tools import ROOT
 
 
@@ -99,3 +104,15 @@ def test_openapi_describes_the_batch_and_has_no_loose_ends(stranger):
 @pytest.mark.parametrize("path", ["/docs", "/redoc"])
 def test_no_page_loads_scripts_from_elsewhere(stranger, path):
     assert stranger.get(path).status_code == 404
+
+
+def test_a_strangers_form_cannot_outgrow_the_length_that_it_gives(database):
+    body = b"token=" + b"x" * 100
+    with (
+        in_thread(create_app(database, kit=kit())) as url,
+        closing(HTTPConnection(url.removeprefix("http://"), timeout=60)) as connection,
+    ):
+        headers = {"Content-Length": "1", "Transfer-Encoding": "chunked"}
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
+        connection.request("POST", "/sign-in", b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body), headers)
+        assert connection.getresponse().status == 411

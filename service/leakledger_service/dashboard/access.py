@@ -57,7 +57,8 @@ async def from_our_page(request: Request) -> None:
 
 async def read_form(request: Request, limit: int) -> FormData:
     length = request.headers.get("content-length", "")
-    if not length.isdecimal() or "content-encoding" in request.headers:
+    # Beside Transfer-Encoding, the length means nothing.
+    if not length.isdecimal() or {"content-encoding", "transfer-encoding"} & set(request.headers):
         raise HTTPException(411, "Send the form as a browser does: uncompressed, and with its length.")
     if int(length) > limit:
         advice = " Compress the log with gzip, or use `leakledger import`." * (limit == MAX_BATCH_BYTES)
