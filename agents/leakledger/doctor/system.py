@@ -90,7 +90,7 @@ def _ledgers() -> Check:
 def _state_folder() -> Check:
     check = partial(_check, name="state folder")
     try:
-        with tempfile.TemporaryFile(dir=private_folder("spool"), buffering=0) as file:
+        with tempfile.TemporaryFile(dir=private_folder(spool.USERS.name), buffering=0) as file:
             file.write(b"\0")
         waiting, aside = len(spool.waiting()), spool.already_set_aside()
         token = home() / "token"

@@ -57,6 +57,11 @@ def kind_of(error: GpuError | None, call: str | None, text: str) -> FaultKind:
     return "other"
 
 
+def account_of(kind: FaultKind, call: str | None) -> Account | None:
+    """A failed call's stack shows who is to blame, except after a device fault."""
+    return kernel_unknown(call) if kind == "device-fault" else None
+
+
 def kernel_unknown(call: str | None) -> Account:
     seen = f"{call} is only the first call seen to fail" if call else "the report comes some time after"
     return Account(

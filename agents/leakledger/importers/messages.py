@@ -133,7 +133,7 @@ def _failed_call(found: re.Match[str], line: str) -> Message | None:
     kind = gpu_errors.kind_of(error or gpu_errors.named_in(text), call, text)
     if kind == "other" or (found.lastgroup == "vague" and not _OF_A_GPU.search(text)):
         return None
-    account = gpu_errors.kernel_unknown(call) if kind == "device-fault" else None
+    account = gpu_errors.account_of(kind, call)
     return Message(kind, text, "device", _size(text) if kind == "out-of-memory" else None, call, account)
 
 

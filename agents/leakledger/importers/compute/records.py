@@ -73,7 +73,7 @@ class Record:
         if message.startswith("Program hit "):
             call = found[1] if (found := FAILED_CALL.match(message)) else None
             kind = gpu_errors.kind_of(gpu_errors.named_in(message) or _by_code(message), call, message)
-            account = gpu_errors.kernel_unknown(call) if kind == "device-fault" else None
+            account = gpu_errors.account_of(kind, call)
             return Error(kind, message, self.host, space="device", call=call, account=account)
         kind, size = _kind(message), _SIZE.search(message)
         related = [*self.related]

@@ -41,7 +41,7 @@ _GTEST_LINES = 12
 
 
 @dataclass(slots=True)
-class Findings:
+class Shared:
     """What the streams of one log share. Launchers and the system log report under no process's tag."""
 
     traces: Traces = field(default_factory=Traces)
@@ -52,9 +52,9 @@ class Findings:
 
 
 class Transcript:
-    def __init__(self, findings: Findings) -> None:
-        self._found = findings
-        self._cascade = Cascade(findings.incidents)
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._cascade = Cascade(shared.incidents)
         self._death: Death | None = None
         self._frame = ""
         self._traceback: deque[Place] = deque(maxlen=MAX_DEPTH)
@@ -101,12 +101,12 @@ class Transcript:
 
     def finish(self) -> None:
         death, self._death = self._death, None
-        if not death or not (error := death.error(self._found.traces)):
+        if not death or not (error := death.error(self._shared.traces)):
             return
         if death.after and error.kind == "crash" and death.signal == "SIGABRT" and not death.has_stack:
             death.after.fold(error.message)
         else:
-            self._found.incidents.add(error._replace(last_calls=tuple(self._calls)))
+            self._shared.incidents.add(error._replace(last_calls=tuple(self._calls)))
 
     def _text(self, text: str, statement: Statement) -> None:
         if _CHECKERS.search(statement.prefix + text[:200]):
@@ -130,8 +130,8 @@ class Transcript:
             self._die_of(message.signal)
         elif message.role == "obituary":
             self._obituary(message)
-        elif message.role == "echo" and self._found.device_fault:
-            self._found.device_fault.fold(f"The system log has: {message.text}")
+        elif message.role == "echo" and self._shared.device_fault:
+            self._shared.device_fault.fold(f"The system log has: {message.text}")
         else:
             self._report(message, stack or _named_line(message.text))
 
@@ -141,7 +141,7 @@ class Transcript:
         error = Error(
             message.kind,
             message.text,
-            self._found.traces.of_places([(None, place) for place in stack]),
+            self._shared.traces.of_places([(None, place) for place in stack]),
             space=message.space,
             call=message.call,
             size=message.bytes,
@@ -150,13 +150,13 @@ class Transcript:
         )
         incident = self._cascade.add(error)
         if incident.error.kind in ("device-fault", "out-of-memory"):
-            self._found.lethal = incident
+            self._shared.lethal = incident
         if incident.error.kind == "device-fault":
-            self._found.device_fault = incident
+            self._shared.device_fault = incident
 
     def _begin(self) -> Death:
         self.finish()
-        self._death = self._found.death = Death(after=self._found.lethal)
+        self._death = self._shared.death = Death(after=self._shared.lethal)
         return self._death
 
     def _die_of(self, signal: str | None) -> None:
@@ -165,11 +165,11 @@ class Transcript:
         self._death.after_device_fault |= self._cascade.end()
 
     def _obituary(self, message: Message) -> None:
-        death = self._found.death
+        death = self._shared.death
         if not (death and death.signal == message.signal and (death.words or death.stop)):
             self._begin()
             self._die_of(message.signal)
-            self._found.lethal = None
+            self._shared.lethal = None
 
     def _signal(self, statement: Statement) -> None:
         found = _SIGNAL.match(statement.mended(lambda text: re.search(r"signal \w+, [\w /-]+\.", text)))

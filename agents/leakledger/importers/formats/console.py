@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from leakledger.importers import messages, pasting
-from leakledger.importers.console.transcript import START, Findings, Transcript
+from leakledger.importers.console.transcript import START, Shared, Transcript
 from leakledger.importers.echoes import without_retellings
 from leakledger.importers.observed import Reading
 from leakledger.importers.statements import Statement, Statements
@@ -36,9 +36,9 @@ _OPENERS = (None, "signal", "handler", "traceback", "gtest")
 
 class Reader:
     def __init__(self) -> None:
-        self._findings = Findings()
+        self._shared = Shared()
         self._statements = Statements(START, _LINE_CUE)
-        self._streams = Streams(lambda: Transcript(self._findings))
+        self._streams = Streams(lambda: Transcript(self._shared))
         self._since_cue = 0
 
     @staticmethod
@@ -65,7 +65,7 @@ class Reader:
         self._take(self._statements.finish())
         for transcript in self._streams:
             transcript.finish()
-        return Reading(overheard=without_retellings(self._findings.incidents.errors()))
+        return Reading(overheard=without_retellings(self._shared.incidents.errors()))
 
     def _take(self, statements: Iterable[Statement]) -> None:
         for statement in statements:
