@@ -152,8 +152,9 @@ class Follower:
             with process.busy, self._journal.step(), self._journal.lock:
                 if not process.closed:
                     sites, checkpoint = process.checkpoint(ended=False, fresh=judgement)
-                    for event in [*sites, checkpoint]:
-                        state.apply(event)
+                    for site in sites:
+                        state.apply(site)
+                    state.apply(checkpoint)
         report = state.report()
         gaps = [gap for gap in report.gaps if gap != NOT_ENDED]
         gaps += [] if report.sites else ["No GPU allocation of this process has been observed so far."]
