@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakledger import batching, spool
-from leakledger.errors import one_line as one_line
+from leakledger.errors import one_line
 from leakledger.spool import Spool
 from leakledger_core.events import Batch, Gap
 

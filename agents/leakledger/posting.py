@@ -1,6 +1,5 @@
 """Talks to a service over HTTP, and tells a bad batch from a bad moment."""
 
-import ipaddress
 import os
 import re
 import ssl
@@ -13,6 +12,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from leakledger.drain import Refused, Unavailable
+from leakledger_core.addresses import is_loopback
 from leakledger_core.terms import storable
 
 _CONNECT_SECONDS = 10.0
@@ -81,7 +81,7 @@ class Poster:
     def send(self, body: bytes, route: str = "events") -> None:
         response = self._post(body, route)
         status = response.status_code
-        if response.is_success and _is_receipt(response):
+        if response.is_success and (route != "events" or _is_receipt(response)):
             return
         # A page or a plain line comes from a proxy or another server, and is no verdict on anything but size.
         from_service = not response.content or "json" in response.headers.get("content-type", "")
@@ -136,17 +136,10 @@ class Poster:
         return Unavailable(f"{self.url} answered {status}, not as the service does; check LEAKLEDGER_SERVER")
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _is_receipt(response: httpx.Response) -> bool:
-    """A batch is deleted on this, and some servers say 200 to everything. A heartbeat's is empty."""
+    """A batch is deleted on this, and some servers say 200 to everything."""
     with suppress(ValueError, TypeError):
-        return not response.content or "repeated" in response.json()
+        return "repeated" in response.json()
     return False
 
 

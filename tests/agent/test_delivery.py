@@ -110,6 +110,8 @@ def test_a_token_for_loopback_does_not_go_to_a_proxy(server, monkeypatch, closed
         *((status, b"{}", "application/json") for status in (200, 307, 401, 403, 404, 429, 500, 503)),
         (200, b"<p>Sign in", "text/html"),
         (200, b"OK", "text/plain"),
+        (200, b"", "text/plain"),
+        (204, b"", "text/plain"),
         (400, b"<p>Bad request", "text/html"),
         (400, b"This port speaks HTTPS.", "text/plain"),
     ],

@@ -286,3 +286,11 @@ def test_a_url_has_to_be_well_formed_and_its_host_allowed(monkeypatch):
     for url in ["https://c.invalid/", "https://a.invalid@c.invalid/", "https://localhost.invalid/"]:
         with pytest.raises(ValidationError, match=settings.HOSTS):
             settings.WebhookRequest(url=url)
+
+
+def test_a_host_that_is_no_longer_allowed_gets_nothing(fleet, monkeypatch):
+    """The receiver on loopback stands for a host that has been taken off the list."""
+    fleet.post(ran(0, LEAK), "r0")
+    monkeypatch.setattr(settings, "is_loopback", lambda _host: False)
+    assert fleet.events() == []
+    assert settings.HOSTS in fleet.deliveries()[0].error

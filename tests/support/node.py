@@ -31,8 +31,10 @@ class _Handler(BaseHTTPRequestHandler):
             status = node.status_for(batch)
             node.batches += [batch] if status == 200 else []
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        receipt = b'{"repeated": false}' if status == 200 else b""
+        self.send_header("Content-Length", str(len(receipt)))
         self.end_headers()
+        self.wfile.write(receipt)
 
     def log_message(self, *_):
         pass

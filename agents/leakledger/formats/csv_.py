@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from leakledger.formats import describe, standing
+from leakledger.terminal.escapes import inert
 from leakledger.terminal.stacks import culprit
+from leakledger.terminal.verdict import failed_ending
 from leakledger_core.events import Failure
 from leakledger_core.report import Finding, Report
 
@@ -29,7 +31,7 @@ def write(report: Report, file: TextIO) -> None:
 
 
 def _rows(report: Report) -> Iterator[dict[str, object]]:
-    message = " ".join(filter(None, [describe.headline(report), describe.failed_ending(report.run)]))
+    message = " ".join(filter(None, [describe.headline(report), failed_ending(report.run)]))
     yield {"record": "run", "message": message, "command": describe.command(report.run)}
     for gap in standing.gaps(report):
         yield {"record": "gap", "message": gap}
@@ -51,5 +53,5 @@ def _item(item: Finding | Failure) -> dict[str, object]:
 def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
-    text = describe.inert(value)
+    text = inert(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA) else text

@@ -3,8 +3,6 @@
 import io
 import os
 import shlex
-import signal
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,25 +10,14 @@ from rich.text import Text
 
 from leakledger.formats import standing
 from leakledger.terminal import stacks, verdict
+from leakledger.terminal.escapes import inert
 from leakledger.terminal.page import Page
 from leakledger.terminal.words import amount, counted, duration, listed, size_of
 from leakledger_core.events import Blamed, Failure, Growth, PoolUsage, Shortage
 from leakledger_core.report import Finding, Report, Run
 from leakledger_core.terms import MAX_FRAMES, Frame, Stack
 
-# Controls, format characters such as bidi overrides, surrogates, and line and paragraph separators.
-_UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 _RANKS = 16
-_NOT_IN_XML = "\ufffe\uffff"
-
-
-def inert(text: str) -> str:
-    """One line that a terminal does not act on and XML can hold. The rest is shown as escapes."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE or c in _NOT_IN_XML else c for c in text
-    )
 
 
 def headline(report: Report) -> str:
@@ -45,14 +32,6 @@ def headline(report: Report) -> str:
 
 def command(run: Run) -> str:
     return shlex.join(run.command)
-
-
-def failed_ending(run: Run) -> str | None:
-    """How the command ended, unless it succeeded or that is not known."""
-    if run.signal:
-        name = next((known.name for known in signal.Signals if known == run.signal), f"signal {run.signal}")
-        return f"The command was killed by {name}."
-    return f"The command exited with status {run.exit_code}." if run.exit_code else None
 
 
 def verdict_of(finding: Finding) -> str:

@@ -8,8 +8,9 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from leakledger.formats import describe, standing
-from leakledger.formats.describe import inert
+from leakledger.terminal.escapes import inert
 from leakledger.terminal.stacks import culprit
+from leakledger.terminal.verdict import failed_ending
 from leakledger.terminal.words import shortened
 from leakledger_core.events import Failure
 from leakledger_core.names import function_name
@@ -63,7 +64,7 @@ def _cases(report: Report) -> Iterator[_Case]:
         yield _Case("audit", "the audit is complete", "error", f"Incomplete audit: {gaps[0]}", "gap", gaps)
     else:
         yield _Case("audit", "the audit is complete")
-    if ending := describe.failed_ending(report.run):
+    if ending := failed_ending(report.run):
         yield _Case("audit", "the command succeeded", "failure", ending, "status")
     elif report.run.exit_code == 0:
         yield _Case("audit", "the command succeeded")

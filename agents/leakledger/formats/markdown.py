@@ -10,8 +10,9 @@ from typing import TextIO
 
 from leakledger.formats import describe, standing
 from leakledger.formats.anonymous import anonymous
-from leakledger.formats.describe import inert
+from leakledger.terminal.escapes import inert
 from leakledger.terminal.faults import is_noise
+from leakledger.terminal.verdict import failed_ending
 from leakledger.terminal.words import counted, shortened, size_of
 from leakledger_core.events import Failure, PoolUsage
 from leakledger_core.report import Finding, LibraryRow, Report
@@ -74,7 +75,7 @@ def _opening(report: Report) -> Iterator[str]:
 def _circumstances(report: Report) -> Iterator[str]:
     if report.run.command:
         yield _code_block([f"$ {shortened(inert(describe.command(report.run)), _COMMAND_LENGTH)}"])
-    if ending := describe.failed_ending(report.run):
+    if ending := failed_ending(report.run):
         yield ending
     if report.run.source == "import":
         yield "This report was made from another tool's log."

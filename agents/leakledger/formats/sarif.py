@@ -10,8 +10,9 @@ from typing import Any, TextIO
 from urllib.parse import quote
 
 from leakledger.formats import describe, standing
-from leakledger.formats.describe import inert
+from leakledger.terminal.escapes import inert
 from leakledger.terminal.stacks import culprit
+from leakledger.terminal.verdict import failed_ending
 from leakledger_core.events import Failure
 from leakledger_core.report import Finding, Report
 from leakledger_core.terms import Frame, Stack
@@ -74,7 +75,7 @@ def _results(report: Report) -> Iterator[_Object]:
     program = os.path.basename(next(iter(report.run.command), "")) or "unknown-program"
     for gap in standing.gaps(report):
         yield _of_run(_GAP, "error", f"Incomplete audit: {gap}", program)
-    if ending := describe.failed_ending(report.run):
+    if ending := failed_ending(report.run):
         yield _of_run(_ENDING, "warning", ending, program)
     for fault in report.faults:
         yield _result(f"fault/{fault.kind}", fault, program)

@@ -1,6 +1,6 @@
 """`--fail-on new`: the status that it gives, and the lines that say why."""
 
-from leakledger.drain import one_line
+from leakledger.errors import one_line
 from leakledger_core.gate import INCOMPLETE_STATUS, LOSS_STATUS, new_losses
 from leakledger_core.report import Finding, Report
 from leakledger_core.terms import readable

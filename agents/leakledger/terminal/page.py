@@ -4,7 +4,6 @@ import io
 import os
 import re
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -12,14 +11,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from leakledger.terminal.escapes import inert
+
 # Text, or text and its style.
 Part = str | tuple[str, str]
 
 _UNLIMITED = 100_000
 _NARROWEST = 40
 _WIDEST_PROSE = 120
-# Controls, format characters such as bidi overrides, surrogates, and line and paragraph separators.
-_UNSAFE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?=bytes|[MGT]iB)")
 
 
@@ -89,9 +88,8 @@ class Page:
         return Text(self._inert(text), style=style)
 
     def _inert(self, text: str) -> str:
-        if not text.isprintable():
-            text = "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNSAFE else c for c in text)
-        return text.replace("…", "...").encode(self._encoding, "backslashreplace").decode(self._encoding)
+        plain = inert(text).replace("…", "...")
+        return plain.encode(self._encoding, "backslashreplace").decode(self._encoding)
 
 
 def _columns(file: TextIO) -> int:

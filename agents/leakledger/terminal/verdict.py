@@ -15,7 +15,7 @@ _GAP_LENGTH = 600
 def write(page: Page, report: Report) -> None:
     sentence, style = _verdict(report)
     page.prose(f"LeakLedger: {sentence}.", style=f"bold {style}")
-    if ending := _ending(report.run):
+    if ending := failed_ending(report.run):
         page.prose(ending)
     if tidy := _all_freed(report):
         page.prose(tidy)
@@ -69,7 +69,8 @@ def _no_loss(report: Report) -> str:
     return "nothing was lost" if report.complete else "losses cannot be ruled out"
 
 
-def _ending(run: Run) -> str | None:
+def failed_ending(run: Run) -> str | None:
+    """How the command ended, unless it succeeded or that is not known."""
     if run.signal:
         name = next((known.name for known in signal.Signals if known == run.signal), f"signal {run.signal}")
         return f"The command was killed by {name}."

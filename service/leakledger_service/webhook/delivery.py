@@ -14,6 +14,7 @@ from ssl import SSLContext
 
 import httpx
 
+from leakledger_core.addresses import is_loopback
 from leakledger_core.terms import MAX_NAME, storable
 from leakledger_service.background import in_thread
 from leakledger_service.database import Database
@@ -86,7 +87,10 @@ async def _post(webhook: SignedWebhook, attempt: Attempt) -> str | None:
         "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
     }
     try:
-        proxied = not settings.is_loopback(httpx.URL(webhook.url).host)
+        host = httpx.URL(webhook.url).host
+        if not settings.is_allowed(host):
+            return f"The receiver's host is no longer in {settings.HOSTS}."
+        proxied = not is_loopback(host)
         async with (
             asyncio.timeout(ANSWER_SECONDS),
             httpx.AsyncClient(

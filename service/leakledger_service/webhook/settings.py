@@ -1,7 +1,6 @@
 """Where the webhook posts, and on what."""
 
 import base64
-import ipaddress
 import os
 import secrets
 from typing import Literal, get_args
@@ -10,6 +9,7 @@ import httpx
 from pydantic import Field, field_validator
 from sqlalchemy import Connection, delete, select
 
+from leakledger_core.addresses import is_loopback
 from leakledger_core.terms import Record
 from leakledger_service.statements import replacing
 from leakledger_service.webhook.tables import webhooks
@@ -42,8 +42,7 @@ class WebhookRequest(Webhook):
             usable = False
         if not usable:
             raise ValueError("give a URL such as https://HOST/PATH")
-        allowed = os.environ.get(HOSTS, "").lower().replace(",", " ").split()
-        if not is_loopback(url.host) and url.host not in allowed:
+        if not is_allowed(url.host):
             raise ValueError(f"this host is not allowed; add it to {HOSTS} in the service's environment")
         return text
 
@@ -52,11 +51,8 @@ class SignedWebhook(Webhook):
     secret: str = Field(description="The key of the signatures.")
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+def is_allowed(host: str) -> bool:
+    return is_loopback(host) or host in os.environ.get(HOSTS, "").lower().replace(",", " ").split()
 
 
 def current(connection: Connection) -> SignedWebhook | None:

@@ -6,9 +6,9 @@ from operator import attrgetter
 
 from pydantic_core import to_json
 
-from leakledger.formats.describe import inert
 from leakledger.formats.html import frames
 from leakledger.formats.html.wording import magnitude
+from leakledger.terminal.escapes import inert
 from leakledger_core import names
 from leakledger_core.events import Origin
 from leakledger_core.report import Report

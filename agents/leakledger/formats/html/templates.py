@@ -14,6 +14,8 @@ from leakledger.formats.html import charts, frames, wording
 from leakledger.formats.html.run import RunPage
 from leakledger.formats.suppression import suppression
 from leakledger.terminal import words
+from leakledger.terminal.escapes import inert
+from leakledger.terminal.verdict import failed_ending
 from leakledger_core.history import History
 from leakledger_core.report import Report
 from leakledger_core.sightings import workload
@@ -38,8 +40,9 @@ def environment(*others: BaseLoader) -> Environment:
         command=describe.command,
         counted=words.counted,
         duration=wording.duration,
+        failed_ending=failed_ending,
         headline=wording.headline,
-        inert=describe.inert,
+        inert=inert,
         meaning=wording.meaning,
         nearby=describe.nearby,
         number="{:,}".format,
@@ -99,5 +102,5 @@ def _digest(text: str) -> str:
 def _inert(value: Any) -> Any:
     """Escaping leaves control characters, such as those that reverse the text after them."""
     if type(value) is str and not value.isprintable():
-        return "\n".join(map(describe.inert, value.split("\n")))
+        return "\n".join(map(inert, value.split("\n")))
     return "" if value is None else value

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from markupsafe import Markup, escape
 
 from leakledger.formats import describe
-from leakledger.formats.describe import inert
 from leakledger.terminal import words
+from leakledger.terminal.escapes import inert
 from leakledger.terminal.findings import _MEANINGS
 from leakledger.terminal.words import counted
 from leakledger_core.report import Finding, Report
