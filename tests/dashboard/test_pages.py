@@ -294,3 +294,21 @@ def test_any_run_has_its_pages(site, events):
     ):
         assert visitor.get(path).status_code == 200, path
     assert visitor.get("/issues/f").status_code in (200, 404)
+
+
+def test_an_entry_adds_up_its_losses_and_a_fault_without_a_stack_has_its_message(site):
+    verdicts = [verdict("s", kind, 1 << 20) for kind in ("definite", "indirect", "reachable")]
+    bare = fault(fingerprint="g", stack=(), message="free(): bad")
+    site.ingest([start(), origin(), checkpoint(*verdicts), bare, end()])
+    visitor = site.visitor()
+    assert "definite 2.0 MiB Verdict" in text(visitor.read("/runs/r"))
+    assert "free(): bad" in text(visitor.read("/issues", side="all"))
+
+
+def test_orphaned_memory_of_unknown_size_is_not_called_zero(site):
+    now = datetime.now(UTC).isoformat()
+    device = {"vendor": "nvidia", "index": 0, "processes": [{"pid": 1, "job_ended": now}]}
+    beat = {"host": "node", "time": now, "interval_seconds": 60, "devices": [device]}
+    site.api("POST", "heartbeats", json=beat)
+    shown = text(site.visitor().read("/hosts"))
+    assert ("orphaned memory" in shown, "0 bytes" in shown) == (True, False)

@@ -35,9 +35,10 @@ def rules() -> Rules:
 
 
 def spot(blamed: Blamed) -> Spot:
-    frame = culprit(blamed)
+    """A fault with no stack goes by its message."""
+    frame, message = culprit(blamed), getattr(blamed, "message", None) or ""
     if frame is None:
-        return Spot(None, "", "no stack was recorded", "")
+        return Spot(None, "", message or "no stack was recorded", message)
     return Spot(frame, name_of(frame), where(frame), describe.frame_text(frame))
 
 

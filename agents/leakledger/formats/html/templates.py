@@ -43,6 +43,7 @@ def environment(*others: BaseLoader) -> Environment:
         failed_ending=failed_ending,
         headline=wording.headline,
         inert=inert,
+        lost_by=wording.lost_by,
         meaning=wording.meaning,
         nearby=describe.nearby,
         number="{:,}".format,

@@ -7,6 +7,7 @@ from markupsafe import Markup, escape
 
 from leakledger.formats import describe
 from leakledger.terminal import words
+from leakledger.terminal.entries import Entry, lost
 from leakledger.terminal.escapes import inert
 from leakledger.terminal.findings import _MEANINGS
 from leakledger.terminal.words import counted
@@ -52,6 +53,13 @@ def size(amount: Amount | Finding | Size, space: Space | None) -> str:
     if space not in (None, "handle") and amount.blocks and not amount.bytes:
         return counted(amount.blocks, "block")
     return quantity(magnitude(amount, space), space)
+
+
+def lost_by(entry: Entry) -> Amount:
+    """What an entry's line is charged with: what it lost in its first space, or else what it holds there."""
+    same = [finding for finding in entry if finding.space == entry[0].space]
+    parts = lost(same) or same
+    return Amount(bytes=sum(each.bytes for each in parts), blocks=sum(each.blocks for each in parts))
 
 
 def meaning(item: Finding | Description) -> str:
