@@ -31,3 +31,17 @@ def test_where_it_would_make_a_kept_block_look_lost(scene, field):
 
 def test_a_free_in_a_signal_handler_that_interrupts_a_record(scene):
     assert_undecided(scene("interrupted").report, "within a signal handler", "frees may be missing")
+
+
+@pytest.mark.parametrize("handler", ["jump", "wait"])
+def test_other_threads_outlast_a_signal_handler_that_keeps_the_lock(scene, handler):
+    """The free of a block that went unrecorded meanwhile is no fault."""
+    report = scene("lock_kept", handler).report
+    within = ["within a signal handler"] if handler == "jump" else []
+    assert_undecided(report, "stopped halfway through a record", "frees may be missing", *within)
+    assert report["faults"] == []
+
+
+def test_a_block_that_a_kept_lock_hides_from_the_copier_is_not_taken_for_freed(scene):
+    report = scene("lock_kept_until_exit").report
+    assert_undecided(report, "stopped halfway through a record", "could not be scanned")

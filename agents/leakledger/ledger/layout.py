@@ -97,6 +97,7 @@ class Fact(IntFlag):
     FORKED = 1 << 7
     TRACED = 1 << 8
     INTERRUPTED = 1 << 9
+    STALLED = 1 << 10
 
 
 class Tag(IntFlag):

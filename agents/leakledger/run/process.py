@@ -201,6 +201,11 @@ class Process:
             gaps.append(
                 f"{name} made GPU calls within a signal handler, or after leaving one, that are missing."
             )
+        if Fact.STALLED in snapshot.facts:
+            gaps.append(
+                f"A thread of {name} stopped halfway through a record, as it does if a signal handler never "
+                "returns, so other threads' GPU calls are missing."
+            )
         if snapshot.header["faults_left_out"]:
             gaps.append(f"{name} had more different faults than its ledger holds, so some are left out.")
         if unhooked := os.fsdecode(snapshot.header["unhooked"]):

@@ -138,24 +138,25 @@ bool blocks_flag(enum block_type type, word address, enum block_flag flag) {
     return block != NULL;
 }
 
-/* Freeing memory that the copier is reading would be a device fault of our making. */
-static __attribute__((noinline, cold)) struct index_slot *find_unpinned(enum block_type type, word address) {
+/* Freeing memory that the copier is reading would be a device fault of our making. False if the lock could
+ * not be had again. */
+static __attribute__((noinline, cold)) bool await_unpinned(enum block_type type, word address) {
     uint64_t deadline = now() + PIN_PATIENCE;
-    struct index_slot *slot;
-    while ((slot = find_slot(type, address)) && slot->number == state.pinned && now() < deadline) {
+    const struct index_slot *slot;
+    while ((slot = find_slot(type, address)) && slot->number == LOAD(state.pinned) && now() < deadline) {
         ledger_unlock();
         pause_for(MILLISECOND / 10);
-        ledger_lock();
+        if (!ledger_lock()) return false;
     }
-    return slot;
+    return true;
 }
 
 void blocks_release_into(enum block_type type, word address, struct released *released) {
     released->block.born = released->block.size = 0;
     index_expect(&state.index, hash_of(type, address));
     struct header *header = ledger_lock();
-    if (!header) return;
-    struct index_slot *slot = state.pinned ? find_unpinned(type, address) : find_slot(type, address);
+    if (!header || (LOAD(state.pinned) && !await_unpinned(type, address))) return;
+    struct index_slot *slot = find_slot(type, address);
     if (slot) {
         struct block *block = block_at(slot->number);
         site_expect(block->site);
@@ -252,16 +253,12 @@ bool blocks_pin(uint32_t number, uint64_t born, struct block *copy) {
     bool live = block && born && block->born == born && blocks_find(block->type, block->address) == block;
     if (live) {
         *copy = *block;
-        state.pinned = number;
+        STORE(state.pinned, number);
     }
     ledger_unlock();
     return live;
 }
 
-void blocks_unpin(void) {
-    if (!ledger_lock()) return;
-    state.pinned = 0;
-    ledger_unlock();
-}
+void blocks_unpin(void) { STORE(state.pinned, 0); }
 
 void blocks_abandon(void) { state = (struct state){0}; }

@@ -158,13 +158,20 @@ static __attribute__((noinline, cold)) struct header *first_lock(void) {
     return header;
 }
 
-struct header *ledger_lock(void) {
+static inline bool take_lock(void) {
     if (holding) {
         facts_set(FACT_INTERRUPTED);
-        return NULL;
+        return false;
     }
     holding = true;
-    lock_take(&lock);
+    if (lock_take(&lock)) return true;
+    holding = false;
+    facts_set(FACT_STALLED);
+    return false;
+}
+
+struct header *ledger_lock(void) {
+    if (!take_lock()) return NULL;
     struct header *header = state.header ? state.header : first_lock();
     if (header) STORE(header->busy, LEDGER_BUSY);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -209,9 +216,7 @@ void facts_set(uint64_t flags) {
 }
 
 void facts_publish(void) {
-    if (holding) return;
-    holding = true;
-    lock_take(&lock);
+    if (!take_lock()) return;
     if (state.header) copy_facts(state.header);
     ledger_unlock();
 }

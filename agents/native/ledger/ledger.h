@@ -8,8 +8,9 @@
 
 extern struct facts facts;
 
-/* Takes the lock and opens the ledger if need be. Without a ledger, or within itself, it returns NULL.
- * Never call the dynamic loader while holding it: constructors take the two locks in the other order. */
+/* Takes the lock and opens the ledger if need be. It returns NULL without a ledger, within itself, or if the
+ * holder has stalled. Never call the dynamic loader while holding it: constructors take the two locks in the
+ * other order. */
 struct header *ledger_lock(void);
 void ledger_unlock(void);
 /* Shows `run` that this process's GPU calls reach us, even if it allocates nothing. */

@@ -197,9 +197,10 @@ void frames_recall(struct loan *loan) {
 }
 
 void frames_close(void) {
-    if (!ledger_header() || !ledger_lock()) return;
+    if (!ledger_header()) return;
+    bool locked = ledger_lock();
     closer = pthread_self();
-    ledger_unlock();
+    if (locked) ledger_unlock();
 }
 
 void frames_abandon(void) {

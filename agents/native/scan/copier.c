@@ -85,7 +85,8 @@ static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
     cuda_copies_done();
     hip_copies_done();
     hsa_copies_done();
-    if (!opencl_copies_done())
+    /* Without the ledger's lock, a live block looks as if it had gone. */
+    if (!opencl_copies_done() || LOAD(facts.flags) & FACT_STALLED)
         for (uint32_t i = 0; i < count && i < MAX_PIECES; i++) mailbox->pieces[i].status = PIECE_FAILED;
     pthread_mutex_unlock(&in_driver);
 }

@@ -3,6 +3,7 @@
 
 #include "ledger/layout.h"
 
+#include <setjmp.h>
 #include <sys/mman.h>
 
 enum { MOST_PARTS = 16 };
@@ -91,4 +92,46 @@ SCENE(interrupted) {
     signal(SIGSEGV, free_meanwhile);
     if (header) mprotect(header, HEADER_BYTES, PROT_READ);
     churn(1);
+}
+
+sigjmp_buf escape;
+void *shared;
+
+static void *go_on_alone(void *unused) {
+    churn(1000);
+    ALLOCATE_POINTER(shared);
+    FREE(kept[1]);
+    return kept[1] = NULL;
+}
+
+static void jump_away(int number) {
+    mprotect(header, HEADER_BYTES, PROT_READ | PROT_WRITE);
+    siglongjmp(escape, 1);
+}
+
+static void wait_for_another(int number) {
+    mprotect(header, HEADER_BYTES, PROT_READ | PROT_WRITE);
+    pthread_join(begin(go_on_alone, NULL), NULL);
+}
+
+/* The handler keeps the ledger's lock: for ever, or until another thread has made GPU calls. */
+SCENE(lock_kept) {
+    start(), plant(), keep(), find_ledger();
+    signal(SIGSEGV, strcmp(arguments[0], "jump") ? wait_for_another : jump_away);
+    alarm(60);
+    if (!sigsetjmp(escape, 1)) {
+        if (header) mprotect(header, HEADER_BYTES, PROT_READ);
+        churn(1);
+    }
+    if (!shared) pthread_join(begin(go_on_alone, NULL), NULL);
+    FREE_POINTER(shared);
+}
+
+/* Only the copier finds that the lock has been kept. */
+SCENE(lock_kept_until_exit) {
+    start(), before();
+    signal(SIGSEGV, jump_away);
+    if (sigsetjmp(escape, 1) || !header) return;
+    mprotect(header, HEADER_BYTES, PROT_READ);
+    keep();
 }
