@@ -15,7 +15,10 @@ NEWER = re.compile(r"clSVM\w+WithPropertiesKHR|clRemapCommandBufferKHR|clEnqueue
 ROLES = {
     "subject": {
         "handle_callback": r"cl_(event|program) \w+",
-        "handle_kernels": r"cl_kernel \* \w+",
+        "handle_list": r"cl_kernel \* \w+",
+        "handle_sub_devices": r"cl_device_id \* out_devices",
+        "handle_retain_device": r"cl_device_id device",
+        "handle_release_device": r"cl_device_id device",
         "handle_release": rf"{OBJECT} \w+|void \* ptr",
         "handle_retain": rf"{OBJECT} \w+",
         "handle_silent_release": r"void \* svm_pointer",
@@ -34,7 +37,8 @@ ROLES = {
         "handle_pointer": r"cl_int \* errcode_ret",
         "handle_queue": r"const cl_queue_properties \* properties",
         "handle_enqueued_free": r"void \*\[\] svm_pointers",
-        "handle_kernels": r"cl_uint \* num_kernels_ret",
+        "handle_list": r"cl_uint \* num_kernels_ret",
+        "handle_sub_devices": r"cl_uint \* num_devices(_ret)?",
         "opencl_handle_lookup": r"const char \* func_name",
     },
 }

@@ -110,14 +110,15 @@ static void handle_memory(struct call *call) {
     acquire_object(call, &block, SPACE_DEVICE);
 }
 
-static void handle_kernels(struct call *call) {
-    const word *kernels = (const word *)ARGUMENT(call, subject);
+/* The driver fills a list, and says how far. */
+static void handle_list(struct call *call) {
+    const word *objects = (const word *)ARGUMENT(call, subject);
     word *count_at = &call->arguments[call->hook->details - 1];
     uint32_t count = 0;
-    if (kernels && !*count_at) *count_at = (word)&count;
-    if (!call_forward(call) || !kernels) return;
+    if (objects && !*count_at) *count_at = (word)&count;
+    if (!call_forward(call) || !objects) return;
     for (uint32_t i = 0; i < *(const uint32_t *)*count_at; i++) {
-        struct block block = call_block(call, kernels[i]);
+        struct block block = call_block(call, objects[i]);
         acquire_object(call, &block, SPACE_HANDLE);
     }
 }
@@ -131,6 +132,27 @@ static void handle_clone(struct call *call) {
 
 static void handle_retain(struct call *call) {
     if (call_forward(call)) call_retain(call, ARGUMENT(call, subject));
+}
+
+/* Only a sub-device has references. Until there is one, the calls that count them are just passed on. */
+static bool any_sub_device;
+
+static void handle_sub_devices(struct call *call) {
+    handle_list(call);
+    if ((int32_t)call->result == 0) STORE(any_sub_device, true);
+}
+
+static void handle_retain_device(struct call *call) {
+    word device = ARGUMENT(call, subject);
+    if (!call_forward(call) || !LOAD(any_sub_device)) return;
+    if (blocks_has(TYPE_CL_OBJECT, device) ||
+        opencl_info(device, SLOT_clGetDeviceInfo, OPENCL_DEVICE_PARENT_DEVICE))
+        call_retain(call, device);
+}
+
+static void handle_release_device(struct call *call) {
+    if (LOAD(any_sub_device)) handle_release(call);
+    else call_forward(call);
 }
 
 /* clSVMAlloc gives no reason for a failure. */
@@ -256,6 +278,13 @@ static void handle_enqueued_free(struct call *call) {
 #define COUNTED_IN_EXTENSION(what)                                                                           \
     HOOK(clRetain##what, 0, 1, handle_retain, OBJECT, .subject = 1),                                         \
         HOOK(clRelease##what, 0, 1, handle_release, OBJECT, .subject = 1)
+/* A context, a queue or a program gives its devices back. */
+#define SUB_DEVICES(form, place)                                                                             \
+    HOOK(clCreateSubDevices##form, place, 5, handle_sub_devices, OBJECT, .flags = BLOCK_UNPROVABLE,          \
+         .subject = 4, .details = 5),                                                                        \
+        HOOK(clRetainDevice##form, place + 1, 1, handle_retain_device, OBJECT, .flags = BLOCK_UNPROVABLE,    \
+             .subject = 1),                                                                                  \
+        HOOK(clReleaseDevice##form, place + 2, 1, handle_release_device, OBJECT, .subject = 1)
 #define ENQUEUES(name, place, words, count)                                                                  \
     HOOK(name, place, words, handle_enqueue, .event = words, .objects = (1 << count) - 1)
 #define POINTER(kind, in)                                                                                    \
@@ -280,6 +309,8 @@ const struct hook opencl_hooks[] = {
     COUNTED(Event, 43),
     COUNTED_IN_EXTENSION(CommandBufferKHR),
     COUNTED_IN_EXTENSION(SemaphoreKHR),
+    SUB_DEVICES(EXT, 89),
+    SUB_DEVICES(, 93),
 
     HOOK(clCreateContext, 4, 6, handle_context, OBJECT, .callback = 4, .user_data = 5),
     HOOK(clCreateContextFromType, 5, 5, handle_context, OBJECT, .callback = 3, .user_data = 4),
@@ -295,7 +326,7 @@ const struct hook opencl_hooks[] = {
     HOOK(clCreateProgramWithILKHR, 0, 4, MAKES),
     HOOK(clLinkProgram, 99, 9, MAKES, .callback = 7, .user_data = 8),
     HOOK(clCreateKernel, 34, 3, handle_create, OBJECT, .parent = 1, .objects = 1),
-    HOOK(clCreateKernelsInProgram, 35, 4, handle_kernels, OBJECT, .parent = 1, .subject = 3, .details = 4),
+    HOOK(clCreateKernelsInProgram, 35, 4, handle_list, OBJECT, .parent = 1, .subject = 3, .details = 4),
     HOOK(clCloneKernel, 137, 2, handle_clone, OBJECT),
     HOOK(clCreateUserEvent, 84, 2, MAKES),
     HOOK(clCreateEventFromGLsyncKHR, 92, 3, MAKES),
