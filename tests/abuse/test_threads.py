@@ -1,6 +1,7 @@
 """Many threads, tiny stacks, and calls that are left without returning."""
 
 import os
+import resource
 
 import pytest
 
@@ -45,3 +46,12 @@ def test_everything_for_the_first_time_on_the_smallest_stack(built, libcuda):
     assert (audited.status, audited.stdout) == (STATUS, "")
     assert_right(audited.report, lost=2, kept=2)
     assert [fault["kind"] for fault in audited.report["faults"]] == ["invalid-free"]
+
+
+def test_a_coroutine_on_the_heap_with_no_limit_on_the_stack(built, libcuda):
+    if resource.getrlimit(resource.RLIMIT_STACK)[1] != resource.RLIM_INFINITY:
+        pytest.skip("the stack has a hard limit")
+    unlimited = ("sh", "-c", 'ulimit -s unlimited && exec "$@"', "sh")
+    audited = both(*unlimited, built("loading.c"), "coroutine_on_the_heap", libcuda)
+    assert audited.status == STATUS
+    assert_right(audited.report, kept=2)

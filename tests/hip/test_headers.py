@@ -18,11 +18,13 @@ HSA = ("hsa/hsa.h", "hsa/hsa_ext_amd.h", "hsa/hsa_ven_amd_loader.h")
 
 # What may be absent from the headers: newer than 5.2, or declared only to the compiler.
 NEWER = re.compile(
-    r"\w+_spt|hsa_amd_vmem_\w+|hipDrvGraph\w+|__hipRegisterManagedVar|hipGetProcAddress|hipUserObjectCreate"
+    r"\w+_spt|hipDrvGraph\w+|__hipRegisterManagedVar|hipGetProcAddress|hipUserObjectCreate"
     r"|hipGraph(Add(MemAlloc|MemFree)?Node|(Exec)?NodeSetParams|InstantiateWithParams)|hip\w+SurfaceObject"
     r"|hipStreamBeginCaptureToGraph|hipExternalMemoryGetMappedMipmappedArray|hipExtHostAlloc"
     r"|hip(Library|Link|ExecutionCtx|GreenCtx)\w+|hipKernelGetFunction|hipModuleLoadFatBinary"
-    r"|hipGetDriverEntryPoint|hipGraph\w*BatchMemOp\w+|hipGraphicsGLRegister\w+"
+    r"|hipGetDriverEntryPoint|hipGraph\w*BatchMemOp\w+|hipGraphicsGLRegister\w+|hsa_ext_sampler_create_v2"
+    r"|hsa_amd_vmem_(address_(reserve(_align)?|free)|handle_(create|release)|(un)?map)"
+    r"|hsa_amd_vmem_(import_shareable|retain_alloc)_handle"
 )
 CONSTANTS = {
     "CUDA_OUT_OF_MEMORY": "hipErrorOutOfMemory",
@@ -117,6 +119,7 @@ ROLES = {
         "handle_node": r"hipGraphNodeParams \* \w+",
         "handle_physical": r"const hipMemAllocationProp \* \w+",
         "handle_vmem_handle": r"hsa_amd_memory_pool_t pool",
+        "handle_signal_group": r"const hsa_signal_t \* signals",
         "handle_exposed": r"hipGraphNode_t \* \w+",
         "handle_interop": r"size_t \* size",
         "handle_event_node": r"hipEvent_t event",

@@ -74,3 +74,54 @@ def test_a_handlers_argument_counts_until_it_is_done(run):
     }}
     MAIN {{ start(); awaited(1001); hsa_signal_store_screlease(awaited(1002), 7); }}""")
     assert (verdicts(audited), audited.stdout) == ({1001: "reachable", 1002: "definite"}, "7\n")
+
+
+@simulated
+def test_physical_memory(run):
+    audited = run(f"""{POOLS}
+    int create(hsa_amd_memory_pool_t, size_t, int, uint64_t, uint64_t *)
+        __asm__("hsa_amd_vmem_handle_create");
+    uint64_t kept;
+    MAIN {{
+        uint64_t lost;
+        start();
+        OK(create(gpu, 1001, 0, 0, &kept));
+        OK(create(gpu, 1002, 0, 0, &lost));
+    }}""")
+    assert verdicts(audited) == {1001: "reachable", 1002: "definite"}
+
+
+def test_a_signal_can_be_had_back_from_its_group(run):
+    audited = run(f"""{POOLS}
+    hsa_signal_group_t kept;
+    hsa_status_t last_agent(hsa_agent_t agent, void *out) {{ return *(hsa_agent_t *)out = agent, 0; }}
+    MAIN {{
+        hsa_agent_t agent;
+        hsa_signal_t signals[2];
+        hsa_signal_group_t group;
+        start();
+        OK(hsa_iterate_agents(last_agent, &agent));
+        for (int i = 0; i < 2; i++) OK(hsa_signal_create(1, 0, NULL, &signals[i]));
+        OK(hsa_signal_group_create(2, signals, 1, &agent, &kept));
+        OK(hsa_signal_group_create(2, signals, 1, &agent, &group));
+        OK(hsa_signal_group_destroy(group));
+        OK(hsa_signal_group_create(2, signals, 1, &agent, &group));
+    }}""")
+    assert handles(audited) == [
+        ("hsa_signal_create", "possible"),
+        ("hsa_signal_group_create", "definite"),
+        ("hsa_signal_group_create", "reachable"),
+    ]
+
+
+@simulated
+def test_samplers(run):
+    audited = run(f"""{POOLS}
+    MAIN {{
+        hsa_ext_sampler_t sampler;
+        start();
+        for (int i = 0; i < 2; i++) OK(hsa_ext_sampler_create((hsa_agent_t){{2}}, NULL, &sampler));
+        OK(hsa_ext_sampler_destroy((hsa_agent_t){{2}}, sampler));
+    }}""")
+    assert handles(audited) == [("hsa_ext_sampler_create", "definite")]
+    assert counts(audited) == {"hsa_ext_sampler_create": (2, 1)}

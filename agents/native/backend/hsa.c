@@ -75,6 +75,15 @@ static void handle_vmem_map(struct call *call) {
     call_acquire(call, block, SPACE_HANDLE);
 }
 
+/* Waiting on a group gives one of its signals back. The count comes before the list. */
+static void handle_signal_group(struct call *call) {
+    if (!forward(call)) return;
+    const word *signals = (const word *)ARGUMENT(call, details);
+    for (uint32_t i = 0; i < (uint32_t)call->arguments[0]; i++)
+        blocks_flag(TYPE_HIP_OBJECT, signals[i], BLOCK_UNPROVABLE);
+    call_acquire(call, made(call), SPACE_HANDLE);
+}
+
 /* A handler's argument is on the heap until it returns false, and may be all that leads to its signal. */
 struct handler {
     bool (*function)(int64_t, word);

@@ -19,6 +19,8 @@ enum {
     TRAIL_WORDS = 2 * NATIVE_DEPTH
 };
 #define BEING_WRITTEN UINT64_MAX
+/* With no limit on the main thread's stack, glibc counts in all the room that the heap can grow into. */
+#define LARGEST_STACK ((size_t)1 << 30)
 
 /* Read without a lock: `key` is checked again after the rest has been copied. */
 struct entry {
@@ -60,8 +62,10 @@ static __attribute__((noinline)) struct range find_stack(void) {
     if (pthread_getattr_np(pthread_self(), &attributes) != 0) return own_stack;
     void *start;
     size_t size;
-    if (pthread_attr_getstack(&attributes, &start, &size) == 0)
-        own_stack = (struct range){(word)start, (word)start + size};
+    if (pthread_attr_getstack(&attributes, &start, &size) == 0) {
+        word end = (word)start + size;
+        own_stack = (struct range){size > LARGEST_STACK ? end - LARGEST_STACK : (word)start, end};
+    }
     pthread_attr_destroy(&attributes);
     return own_stack;
 }

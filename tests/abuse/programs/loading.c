@@ -10,6 +10,7 @@ int (*allocate)(volatile block *, size_t), (*release)(block);
 #include "abuse.h"
 
 #include <spawn.h>
+#include <ucontext.h>
 
 STEP void use_driver(const char *path) {
     void *current;
@@ -80,4 +81,30 @@ SCENE(tiny_stack) {
     CHECK(pthread_attr_setstacksize(&attributes, PTHREAD_STACK_MIN));
     CHECK(pthread_create(&thread, &attributes, everything_for_the_first_time, arguments));
     pthread_join(thread, NULL);
+}
+
+/* Calls a function from code with no unwind information, with anything at all in rbp. */
+void call_with_rbp(void (*function)(void), void *rbp);
+__asm__(".pushsection .text\ncall_with_rbp: push %rbp\nmov %rsi, %rbp\ncall *%rdi\npop %rbp\nret\n.popsection");
+
+static void with_wild_rbp(void) { call_with_rbp(plant, (char *)sbrk(0) + (1ul << 32) - (uintptr_t)sbrk(0) % 16); }
+
+/* With no limit, glibc gives the main thread's stack all the room down to the heap, which then grows into it. */
+SCENE(coroutine_on_the_heap) {
+    static ucontext_t caller, coroutine;
+    use_driver(arguments[0]);
+    keep();
+    getcontext(&coroutine);
+    for (int i = 0; i < 20; i++) coroutine.uc_stack = (stack_t){.ss_sp = malloc(100000), .ss_size = 100000};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, with_wild_rbp, 0);
+    swapcontext(&caller, &coroutine);
+    explicit_bzero(coroutine.uc_stack.ss_sp, coroutine.uc_stack.ss_size);
+}
+
+/* In a namespace of its own, the driver is bound past any preloaded library. */
+SCENE(other_namespace) {
+    use_driver(arguments[0]);
+    plant();
+    CHECK(!dlmopen(LM_ID_NEWLM, arguments[1], RTLD_NOW));
 }

@@ -165,3 +165,27 @@ hsa_status_t hsa_system_get_major_extension_table(uint16_t extension, uint16_t m
 
 /* For the double of HIP, which loads no code. */
 void *double_device_variable(void) { return segment; }
+
+/* A group keeps its signals, and gives back the one that was awaited. */
+hsa_status_t hsa_signal_group_create(uint32_t count, const hsa_signal_t *signals, uint32_t consumer_count,
+                                     const hsa_agent_t *consumers, hsa_signal_group_t *group) {
+    return group->handle = (uint64_t)memcpy(calloc(count, sizeof *signals), signals, count * sizeof *signals), OK;
+}
+
+hsa_status_t hsa_signal_group_destroy(hsa_signal_group_t group) { return free((void *)group.handle), OK; }
+
+hsa_status_t hsa_ext_sampler_create(hsa_agent_t agent, const hsa_ext_sampler_descriptor_t *descriptor,
+                                    hsa_ext_sampler_t *sampler) {
+    return sampler->handle = (uint64_t)calloc(1, 64), OK;
+}
+
+hsa_status_t hsa_ext_sampler_destroy(hsa_agent_t agent, hsa_ext_sampler_t sampler) {
+    return free((void *)sampler.handle), OK;
+}
+
+/* Debian's headers lack it, and newer ones declare it with types of their own. */
+hsa_status_t create_physical(hsa_amd_memory_pool_t, size_t, int, uint64_t, uint64_t *)
+    __asm__("hsa_amd_vmem_handle_create");
+hsa_status_t create_physical(hsa_amd_memory_pool_t pool, size_t size, int type, uint64_t flags, uint64_t *handle) {
+    return *handle = (uint64_t)calloc(1, 64), OK;
+}
