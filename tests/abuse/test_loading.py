@@ -1,5 +1,9 @@
 """Libraries that are unloaded, and others that take their addresses."""
 
+import platform
+
+import pytest
+
 from support.hostile import STATUS, assert_right
 from support.programs import LOST, both, build
 from support.tools import ROOT
@@ -43,3 +47,12 @@ def test_a_library_of_the_programs_where_the_driver_was(built, tmp_path):
     audited = both(built("loading.c"), "in_the_drivers_place", driver, lookalike)
     assert "the same place: 1" in audited.stdout
     assert_right(audited.report)
+
+
+@pytest.mark.skipif(
+    tuple(map(int, platform.libc_ver()[1].split("."))) < (2, 35), reason="this glibc lists no namespaces"
+)
+def test_only_a_driver_in_another_namespace_is_a_gap(built, libcuda):
+    program = built("loading.c")
+    assert_right(both(program, "other_namespace", libcuda, "libm.so.6").report)
+    assert_right(both(program, "other_namespace", libcuda, libcuda).report, gaps=["dlmopen"])

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from hip.rocm import LIBRARY, Rocm, audit, simulated, verdicts
+from hip.rocm import LIBRARY, Rocm, audit, counts, simulated, verdicts
 from support.programs import build
 
 without_a_gpu = pytest.mark.skipif(os.path.exists("/dev/kfd"), reason="this machine has an AMD GPU")
@@ -92,6 +92,45 @@ def test_functions_from_dlvsym(rocm, tmp_path):
         assert(dlvsym(RTLD_NEXT, "puts", "GLIBC_2.2.5") == dlsym(RTLD_NEXT, "puts"));
     }}"""
     assert verdicts(audit(rocm.program(text, tmp_path, rocm.hip))) == {1001: "definite", 1002: "definite"}
+
+
+@simulated
+def test_dlvsym_in_a_library_that_alone_has_the_runtime(rocm, tmp_path):
+    user = """
+    void use(void) {
+        void *block;
+        OK(hipMalloc(&block, 1001));
+        OK(((__typeof__(hipFree) *)dlvsym(RTLD_DEFAULT, "hipFree", "hip_4.2"))(block));
+        assert(!dlerror() && !dlvsym(RTLD_DEFAULT, "hipFree", "hip_0") && strstr(dlerror(), "hip_0"));
+    }"""
+    library = rocm.program(user, tmp_path, *LIBRARY, rocm.hip, name="local.so")
+    text = f'MAIN {{ ((void (*)(void))dlsym(dlopen("{library}", RTLD_LAZY), "use"))(); }}'
+    audited = audit(rocm.program(text, tmp_path))
+    assert (verdicts(audited), counts(audited)) == ({}, {"hipMalloc": (1, 1)})
+
+
+@simulated
+@pytest.mark.parametrize("ending", ["", "OK(hipDeviceReset());"])
+@pytest.mark.parametrize(("work", "kind"), [("OK(hipFree(block))", "possible"), ("free(block)", "definite")])
+def test_a_deeply_bound_library_that_no_dlsym_follows(rocm, tmp_path, work, kind, ending):
+    """It registers itself, as plugins do. One that makes no GPU call is no gap."""
+    user = f"""
+    extern void (*registered)(void *);
+    static void use(void *block) {{ if (block) {work}; }}
+    __attribute__((constructor)) static void enter(void) {{ registered = use; }}"""
+    library = rocm.program(user, tmp_path, *LIBRARY, rocm.hip, name="deep.so")
+    text = f"""
+    void (*registered)(void *);
+    STEP void hand_over(void) {{
+        void *block;
+        OK(hipMalloc(&block, 1001));
+        assert(dlopen("{library}", RTLD_LAZY | RTLD_DEEPBIND));
+        registered({"block" if kind == "possible" else "NULL"});
+    }}
+    MAIN {{ hand_over(), scrub_stack(); {ending} }}"""
+    audited = audit(rocm.program(text, tmp_path, "-rdynamic", rocm.hip))
+    assert [finding["kind"] for finding in audited.findings()] == [kind]
+    assert any("RTLD_DEEPBIND" in gap for gap in audited.gaps) == (kind == "possible")
 
 
 @simulated

@@ -98,6 +98,7 @@ class Fact(IntFlag):
     TRACED = 1 << 8
     INTERRUPTED = 1 << 9
     STALLED = 1 << 10
+    BYPASSED = 1 << 11
 
 
 class Tag(IntFlag):

@@ -120,7 +120,7 @@ def _chunks(heaps: Heaps, of_drivers: Records) -> SpanFinder:
 def _reason_to_doubt(facts: Fact) -> str | None:
     if Fact.FULL in facts:
         return "blocks that did not fit in its ledger may hold pointers"
-    if facts & (Fact.INTERRUPTED | Fact.STALLED):
+    if facts & (Fact.INTERRUPTED | Fact.STALLED | Fact.BYPASSED):
         return "frees may be missing from its ledger"
     if Fact.PYTHON_GONE in facts:
         return "Python had already cleared its modules"

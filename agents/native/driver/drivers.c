@@ -139,4 +139,17 @@ static bool note_uncovered(const struct object *object, void *data) {
     return false;
 }
 
-void drivers_check_coverage(void) { objects_each(note_uncovered, &(bool){hip_is_unusable()}); }
+/* A preloaded library is in the first namespace alone. */
+static bool note_elsewhere(const struct object *object, void *data) {
+    (void)data;
+    bool driver = named(object, by_name, COUNT(by_name)) ||
+                  named(object, opencl_drivers, COUNT(opencl_drivers)) ||
+                  named(object, unsupported, COUNT(unsupported));
+    if (driver) facts_unhooked("a driver in a namespace of dlmopen's");
+    return driver;
+}
+
+void drivers_check_coverage(void) {
+    objects_each(note_uncovered, &(bool){hip_is_unusable()});
+    objects_elsewhere(note_elsewhere, NULL);
+}

@@ -4,3 +4,5 @@
 /* Hooks the imports of what this thread has opened in that way. dlopen finds its caller from its return
  * address, so we do not see it return; but the program needs a dlsym before it can call the library. */
 void opening_finish(void);
+/* Notes the libraries that no such call has followed, if they may have used the GPU. */
+void opening_check(void);

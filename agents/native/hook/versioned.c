@@ -2,6 +2,7 @@
 #include "backend/hip.h"
 #include "backend/hsa.h"
 #include "driver/drivers.h"
+#include "hook/lookup.h"
 #include "hook/next.h"
 #include "stack/objects.h"
 
@@ -15,6 +16,16 @@ struct versioned {
     dlvsym_function *forward; /* if set, our dlvsym jumps there instead of returning `value` */
 };
 
+/* A library's default scope also has the libraries that it needs, which ours lacks. */
+static word find_beside(const struct object *object, dlvsym_function *find, const char *name,
+                        const char *version) {
+    void *library = dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return 0;
+    word found = (word)find(library, name, version);
+    lookup_close(library);
+    return found;
+}
+
 /* Sanitizer runtimes call this before libc is ready, so other names call nothing. */
 struct versioned versioned_intercept(void *handle, const char *name, const char *version, word caller);
 struct versioned versioned_intercept(void *handle, const char *name, const char *version, word caller) {
@@ -26,9 +37,12 @@ struct versioned versioned_intercept(void *handle, const char *name, const char 
     int saved = errno;
     drivers_refresh();
     struct object object;
+    bool from_library = object_at(caller, &object) && object.path[0];
     /* A library that asks for the next definition is a shim, whose caller has been through our export. */
-    bool from_shim = handle == RTLD_NEXT && object_at(caller, &object) && object.path[0];
-    word found = from_shim || is_driver(caller) ? 0 : (word)answer.forward(handle, name, version);
+    bool wanted = !(from_library && handle == RTLD_NEXT) && !is_driver(caller);
+    word found = wanted ? (word)answer.forward(handle, name, version) : 0;
+    if (wanted && !found && from_library && handle == RTLD_DEFAULT)
+        found = find_beside(&object, answer.forward, name, version);
     if (found) answer = (struct versioned){.value = hook_bind(hook, found)};
     errno = saved;
     return answer;

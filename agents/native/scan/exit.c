@@ -3,6 +3,7 @@
 #include "driver/drivers.h"
 #include "fault/record.h"
 #include "hook/next.h"
+#include "hook/opening.h"
 #include "python/finalize.h"
 #include "scan/ask.h"
 #include "scan/copier.h"
@@ -22,6 +23,12 @@ static struct state {
     bool forked;
 } state;
 
+static void ask(const struct call *call, enum occasion occasion, word context) {
+    python_check();
+    opening_check();
+    ask_for_scan(call, occasion, context);
+}
+
 static void scan(const struct call *call) {
     struct header *header = ledger_header();
     /* A child of vfork shares this memory, and has no blocks. */
@@ -37,8 +44,7 @@ static void scan(const struct call *call) {
     if (!header->exited) STORE(header->exited, now());
     if (blocks_any_since(LOAD(state.scanned_at), 0)) {
         STORE(state.scanned_at, blocks_latest());
-        python_check();
-        ask_for_scan(call, OCCASION_EXIT, 0);
+        ask(call, OCCASION_EXIT, 0);
     }
     STORE(state.scanning_thread, 0);
 }
@@ -50,8 +56,7 @@ void exit_was_not_one(void) {
 
 void exit_scan_context(const struct call *call, word context) {
     if (!ledger_header() || !blocks_any_since(LOAD(state.scanned_at), context)) return;
-    python_check();
-    ask_for_scan(call, OCCASION_CONTEXT, context);
+    ask(call, OCCASION_CONTEXT, context);
 }
 
 static void handle_sudden_exit(struct call *call) {
@@ -61,7 +66,7 @@ static void handle_sudden_exit(struct call *call) {
 
 static void handle_exit(struct call *call) {
     /* In a forked child, the loader's list may be locked by a thread that is gone. */
-    if (run_folder() && !state.forked) drivers_check_coverage();
+    if (run_folder() && !state.forked) drivers_check_coverage(), opening_check();
     if (LOAD(state.pid) == getpid()) {
         if (ledger_header() && !ledger_header()->exited) fault_probe_device(call);
         copier_recall();

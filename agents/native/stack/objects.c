@@ -121,6 +121,30 @@ const void *dynamic_address(const ElfW(Dyn) * dynamic, word base, ElfW(Sxword) t
     return (const void *)(value && value < base ? value + base : value);
 }
 
+/* From its version 2, which came with glibc 2.35, the debuggers' structure links to the next namespace's. */
+struct namespace {
+    struct r_debug debug;
+    const struct namespace *next;
+};
+
+/* The first object is the executable. Its own copy of _r_debug, if it has one, is cut short. */
+static bool visit_namespaces(const struct object *first, void *data) {
+    const struct visitor *visitor = data;
+    const ElfW(Phdr) *segment = object_segment(first, PT_DYNAMIC, 0);
+    const struct namespace *each =
+        segment ? (const void *)dynamic_value((const void *)(first->base + segment->p_vaddr), DT_DEBUG)
+                : NULL;
+    while (each && each->debug.r_version >= 2 && (each = each->next))
+        for (const struct link_map *map = each->debug.r_map; map; map = map->l_next)
+            if (map->l_name && visitor->visit(&(struct object){.path = map->l_name}, visitor->data))
+                return true;
+    return true;
+}
+
+void objects_elsewhere(bool (*visit)(const struct object *, void *), void *data) {
+    objects_each(visit_namespaces, &(struct visitor){visit, data});
+}
+
 bool is_code(word address) {
     struct object object;
     return object_at(address, &object) && object_segment(&object, PT_LOAD, address)->p_flags & PF_X;

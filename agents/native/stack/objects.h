@@ -15,6 +15,8 @@ struct object {
 
 /* Visits objects until `visit` returns true. It must not call the dynamic loader. */
 bool objects_each(bool (*visit)(const struct object *, void *), void *data);
+/* The same for the objects in dlmopen's namespaces, which have only a path. */
+void objects_elsewhere(bool (*visit)(const struct object *, void *), void *data);
 bool object_at(word address, struct object *found);
 /* The first segment of a type; given an address, the one that holds it. */
 const ElfW(Phdr) * object_segment(const struct object *object, uint32_t type, word address);
