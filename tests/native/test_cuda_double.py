@@ -124,7 +124,8 @@ def test_an_unknown_form_works_and_is_a_gap(compiled, audit):
     audited = audit(compiled(THROUGH_POINTERS, *options, linked=False))
     assert not audited.report["complete"]
     assert any("form of a CUDA call" in gap for gap in audited.gaps)
-    assert [finding["bytes"] for finding in audited.findings()] == [1003]
+    assert any("frees may be missing" in gap for gap in audited.gaps)
+    assert [(finding["bytes"], finding["kind"]) for finding in audited.findings()] == [(1003, "possible")]
 
 
 @pytest.mark.parametrize("handle", ["RTLD_NEXT", 'dlopen("libcuda.so.1", RTLD_NOW)'])

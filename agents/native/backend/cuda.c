@@ -60,7 +60,7 @@ void cuda_forget_unloaded(void) {
 }
 
 static void handle_unknown_form(struct call *call) {
-    facts_unhooked("a form of a CUDA call that this version does not know");
+    facts_bypassed("a form of a CUDA call that this version does not know");
     call_forward(call);
 }
 

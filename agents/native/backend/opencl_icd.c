@@ -57,7 +57,7 @@ static void hook_table(word *table, uint32_t slots) {
             if (!hook->slot || hook->slot >= slots || (hook->handle == handle_release) != releases) continue;
             word real = LOAD(table[hook->slot]);
             if (is_ours(real) || !is_code(real)) continue;
-            if (!patch(&table[hook->slot], hook_bind(hook, real))) facts_unhooked(hook->name);
+            if (!patch(&table[hook->slot], hook_bind(hook, real))) facts_bypassed(hook->name);
         }
     }
 }

@@ -142,10 +142,9 @@ void handle_silent_release(struct call *call) {
     uint32_t site;
     bool programs = begin(call, &released, &site);
     const struct header *header = ledger_header();
-    /* A forked child's ledger lacks its parent's blocks, and one that was full or out of reach lacks others.
-     */
-    bool knows_all =
-        header && !(header->facts.flags & (FACT_FULL | FACT_FORKED | FACT_INTERRUPTED | FACT_STALLED));
+    /* After any of these, a block may be missing from the ledger. */
+    uint64_t lacking = FACT_FULL | FACT_FORKED | FACT_INTERRUPTED | FACT_STALLED | FACT_BYPASSED;
+    bool knows_all = header && !(header->facts.flags & lacking);
     if (programs && !released.block.born && knows_all) record_unknown(call, site, ARGUMENT(call, subject), 0);
     call_forward(call);
     blocks_settle(&released, true);

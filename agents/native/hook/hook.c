@@ -50,7 +50,7 @@ word hook_bind_own(const struct hook *hook, word real) {
         }
     }
     if (i < STUB_COUNT) return (word)hook_stubs + i * STUB_BYTES;
-    facts_unhooked(hook->name);
+    facts_bypassed(hook->name);
     return real;
 }
 

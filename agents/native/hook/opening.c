@@ -37,12 +37,6 @@ static const struct hook *hook_of(const char *name) {
 
 static bool is_lookup(const char *name) { return strcmp(name, "dlsym") == 0 || strcmp(name, "dlvsym") == 0; }
 
-/* What passes us by may be the free of a block that we know. */
-static void note_bypass(const char *what) {
-    facts_set(FACT_BYPASSED);
-    facts_unhooked(what);
-}
-
 /* Each import keeps the runtime that it has, or would get. For one that is still to be bound, that is known
  * only if the library's own scope and the global one agree. */
 static void rebind(const struct object *object, const struct import *import, void *library) {
@@ -56,11 +50,11 @@ static void rebind(const struct object *object, const struct import *import, voi
         word global = lookup_in(RTLD_NEXT, import->name);
         real = lookup_in(library, import->name);
         if (real && global && real != global) {
-            note_bypass("a second runtime, through RTLD_DEEPBIND");
+            facts_bypassed("a second runtime, through RTLD_DEEPBIND");
             return;
         }
     }
-    if (real && !patch(import->slot, hook ? hook_bind(hook, real) : ours)) note_bypass(import->name);
+    if (real && !patch(import->slot, hook ? hook_bind(hook, real) : ours)) facts_bypassed(import->name);
 }
 
 struct place {
@@ -103,7 +97,7 @@ static void check_import(const struct object *object, const struct import *impor
     word real = *import->slot;
     if (real && !is_ours(real) && !within(object->span, real) && import->symbol->st_shndx == SHN_UNDEF &&
         (hook_of(import->name) || is_lookup(import->name)))
-        note_bypass("a library opened with RTLD_DEEPBIND");
+        facts_bypassed("a library opened with RTLD_DEEPBIND");
 }
 
 static bool check_object(const struct object *object, void *data) {

@@ -239,7 +239,7 @@ enum fact {
     FACT_TRACED = 1 << 8,      /* single allocations and frees are recorded */
     FACT_INTERRUPTED = 1 << 9, /* a call went unrecorded, since a signal had interrupted another's record */
     FACT_STALLED = 1 << 10,    /* a call went unrecorded, since another thread kept the ledger's lock */
-    FACT_BYPASSED = 1 << 11,   /* a library was bound past our hooks, to a runtime whose blocks we record */
+    FACT_BYPASSED = 1 << 11,   /* calls pass our hooks by, to a runtime whose blocks we record */
 };
 
 struct driver {

@@ -228,6 +228,11 @@ void facts_unhooked(const char *name) {
     ledger_unlock();
 }
 
+void facts_bypassed(const char *name) {
+    facts_set(FACT_BYPASSED);
+    facts_unhooked(name);
+}
+
 void ledger_overflowed(void) { publish_flags(state.header, FACT_FULL); }
 
 void ledger_abandon(void) {

@@ -55,5 +55,7 @@ void facts_set(uint64_t flags);
 void facts_publish(void);
 /* Records that something was in use and not intercepted. */
 void facts_unhooked(const char *name);
+/* The same, where what passes us by may free a block that we know. Nothing is then `definite`. */
+void facts_bypassed(const char *name);
 
 void ledger_abandon(void);
