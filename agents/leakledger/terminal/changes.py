@@ -40,7 +40,7 @@ def show(comparison: Comparison, report: Report, file: TextIO) -> None:
                 f"{blocks[place]:+,}" if handles else f"{_size(sizes[place])} in {blocks[place]:+,} blocks"
             )
             page.line(place, (f"  {amount}", "dim"), indent=2)
-        page.left_out(len(blocks) - _PLACES, "places")
+        page.left_out(len(blocks) - _PLACES)
     page.send()
 
 

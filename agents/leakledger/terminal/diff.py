@@ -28,13 +28,13 @@ def show(diff: Diff, file: TextIO) -> None:
     for which, side in (("First", diff.before), ("Second", diff.after)):
         for gap in side.gaps[:_GAPS]:
             page.prose(f"! {which} run: {gap}", indent=2, style="yellow")
-        page.left_out(len(side.gaps) - _GAPS, "gaps")
+        page.left_out(len(side.gaps) - _GAPS)
     for name, style in _STYLES.items():
         if group := groups[name]:
             page.heading(name.title())
             for difference in sorted(group, key=_is_aside)[:_ENTRIES]:
                 _entry(page, difference, style)
-            page.left_out(len(group) - _ENTRIES, name)
+            page.left_out(len(group) - _ENTRIES)
     if diff.versions:
         page.heading("Versions")
         for change in diff.versions:

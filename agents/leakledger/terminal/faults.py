@@ -34,7 +34,7 @@ def write(page: Page, report: Report) -> None:
         if number > 1:
             page.space()
         _write_fault(page, number, fault)
-    page.left_out(len(shown) - _FAULTS, "faults")
+    page.left_out(len(shown) - _FAULTS)
 
 
 def is_noise(fault: Failure) -> bool:

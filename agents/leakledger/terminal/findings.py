@@ -44,7 +44,7 @@ def write_losses(page: Page, report: Report) -> None:
         if number > 1:
             page.space()
         _write_loss(page, number, entry)
-    page.left_out(len(losses) - _LOSSES, "to fix")
+    page.left_out(len(losses) - _LOSSES, " to fix")
     if any(stacks.lacks_line(first) for first, *_ in shown):
         page.space()
         page.prose("To see file and line, build with -g and do not strip the program.", indent=2, hang=0)
@@ -111,7 +111,7 @@ def write_held(page: Page, report: Report) -> None:
             age = max(ages.get(finding.site) or 0 for finding in entry)
             oldest = f", held for up to {duration(age)}" if age >= 1 else ""
             page.prose(f"{by_space(entry)}{_calls(entry)}{oldest}", indent=4, style="dim")
-        page.left_out(len(chosen) - _HELD, "places")
+        page.left_out(len(chosen) - _HELD)
 
 
 def _asker(finding: Finding) -> str:

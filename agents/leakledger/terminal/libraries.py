@@ -32,7 +32,7 @@ def write(page: Page, report: Report) -> None:
     ]
     if not page.table(["library", "space", *kinds], cells, labels=2):
         _write_narrow(page, rows, kinds)
-    page.left_out(left_out, "rows, counted in the totals")
+    page.left_out(left_out, ", counted in the totals")
 
 
 def _write_narrow(page: Page, rows: Sequence[Row], kinds: Sequence[Kind]) -> None:

@@ -29,7 +29,7 @@ def write_peaks(page: Page, report: Report) -> None:
         width = max(len(size_of(size)) for _, size in largest)
         for place, size in largest:
             page.line(f"{size / peak:>4.0%}  {size_of(size):>{width}}  {place}", indent=2)
-        page.left_out(len(places) - _PEAK_PLACES, "places")
+        page.left_out(len(places) - _PEAK_PLACES)
 
 
 def write_churn(page: Page, report: Report) -> None:
@@ -42,7 +42,7 @@ def write_churn(page: Page, report: Report) -> None:
         each = size_of(row.allocated_bytes // max(row.allocations, 1))
         blocks = counted(row.allocations, f"{row.space} block")
         page.prose(f"{blocks}{call}, averaging {each}{_median(row)}", indent=4, style="dim")
-    page.left_out(len(churning) - _CHURNING, "sites")
+    page.left_out(len(churning) - _CHURNING)
 
 
 def _median(row: SiteRow) -> str:

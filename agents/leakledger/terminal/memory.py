@@ -24,7 +24,7 @@ def write(page: Page, report: Report) -> None:
     for row, split in sorted(splits, key=lambda pair: (pair[0].rank or 0, pair[0].pid or 0))[:_PROCESSES]:
         if parts := _parts(split):
             page.prose(f"{_name(row)}, device memory: {parts}", indent=2)
-    page.left_out(len(splits) - _PROCESSES, "processes")
+    page.left_out(len(splits) - _PROCESSES)
     for pool in report.pools:
         state = (
             f"{readable(pool.in_use_bytes)} in use, {readable(pool.cached_bytes)} cached"

@@ -67,9 +67,9 @@ class Page:
         for line in lines:
             self.line((line.replace("\0", " "), style))
 
-    def left_out(self, count: int, what: str) -> None:
+    def left_out(self, count: int, remark: str = "") -> None:
         if count > 0:
-            self.prose(f"... and {count:,} more {what}; --json has them all.", indent=2, style="dim")
+            self.prose(f"... and {count:,} more{remark}; --json has them all.", indent=2, style="dim")
 
     def table(self, header: Sequence[str], rows: Sequence[Sequence[Part]], *, labels: int) -> bool:
         """Columns after the first `labels` are figures. Writes nothing and is false if it would not fit."""

@@ -23,7 +23,7 @@ def write(page: Page, report: Report) -> None:
         page.heading("What this audit missed")
         for gap in report.gaps[:_GAPS]:
             page.prose(f"! {shortened(gap, _GAP_LENGTH)}", indent=2, style="yellow")
-        page.left_out(len(report.gaps) - _GAPS, "gaps")
+        page.left_out(len(report.gaps) - _GAPS)
 
 
 def _verdict(report: Report) -> tuple[str, str]:
