@@ -163,7 +163,7 @@ def test_lists_come_in_pages(site):
     first = visitor.read("/issues?sort=bytes")
     second = visitor.read(html.unescape(re.search(r'rel="next" href="([^"]+)"', first)[1]))
     assert linked(first + second, "issues") == [f"f{n}" for n in reversed(range(60))]
-    assert "20 smaller ones are not listed" in visitor.read("/runs/r")
+    assert "Not listed: 20 smaller ones" in visitor.read("/runs/r")
     assert re.findall(r'id="finding-(\w+)', visitor.read("/runs/r", find="MAIN.C f0")) == ["f0"]
 
 
