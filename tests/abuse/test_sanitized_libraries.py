@@ -176,6 +176,7 @@ graph.mark(np.zeros(2000, np.uint8), [2001], 1, interior=False)
 )
 def test_the_mark_library_is_instrumented(with_mark, kinds, words):
     script, environment = with_mark(kinds, MISUSE_OF_MARK)
+    environment["TSAN_OPTIONS"] += ":halt_on_error=1"
     lines = subprocess.run(script, env=environment, capture_output=True, text=True).stderr.splitlines()
     assert all(any(each in line and "mark/" in line for line in lines) for each in words), lines
 
