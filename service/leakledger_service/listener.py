@@ -3,8 +3,10 @@
 import gc
 import ipaddress
 import os
+import signal
 import socket
 import ssl
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -104,4 +106,6 @@ def answer(
     gc.freeze()
     # A large report is a million objects with no cycles, and by default they are walked again and again.
     gc.set_threshold(100_000)
+    # uvicorn raises the signal again once it has stopped, and the caller has a database to close.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     uvicorn.Server(config).run([listener])

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import time
@@ -191,3 +192,12 @@ def test_the_examples_of_the_rest_page_give_the_answers_it_shows(home):
         for command, shown in sorted(examples, key=lambda example: "run_start" not in example[0]):
             answer = json.loads(shell(settings + command))
             assert shows(answer, json.loads(shown)), (command, answer)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_once_it_has_stopped_the_database_is_one_file_that_can_be_copied(home, number):
+    with serving(home) as service:
+        service.get("runs")
+        service.process.send_signal(number)
+        service.process.wait(60)
+    assert [path.name for path in home.glob("leakledger.db*")] == ["leakledger.db"]
