@@ -17,6 +17,7 @@ from leakledger_core.terms import storable
 
 _CONNECT_SECONDS = 10.0
 _ANSWER_SECONDS = 60.0
+_NO_CONTENT = 204
 _BAD_CONTENT = (400, 422)
 _TOO_LARGE = 413
 _QUOTED_CHARACTERS = 300
@@ -81,7 +82,7 @@ class Poster:
     def send(self, body: bytes, route: str = "events") -> None:
         response = self._post(body, route)
         status = response.status_code
-        if response.is_success and (route != "events" or _is_receipt(response)):
+        if response.is_success and (_is_receipt(response) if route == "events" else status == _NO_CONTENT):
             return
         # A page or a plain line comes from a proxy or another server, and is no verdict on anything but size.
         from_service = not response.content or "json" in response.headers.get("content-type", "")

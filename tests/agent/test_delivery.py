@@ -1,5 +1,6 @@
 import errno
 import json
+import math
 import os
 import socket
 import ssl
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -121,6 +122,15 @@ def test_an_answer_that_is_not_about_the_batch_keeps_everything(server, status, 
     outcome = deliver()
     assert (outcome.delivered, outcome.waiting, posted(server)) == (0, 3, ["a"])
     assert str(status) in outcome.problem
+
+
+def test_a_portals_page_does_not_pass_for_a_heartbeats_receipt(server):
+    server.respond = lambda handler, _batch: handler.answer(200, b"<p>Sign in", "text/html")
+    with closing(Poster(server.url, TOKEN, math.inf)) as poster:
+        with pytest.raises(Unavailable, match="not as the service does"):
+            poster.send(b"{}", "heartbeats")
+        server.respond = lambda handler, _batch: handler.answer(204, b"")
+        poster.send(b"{}", "heartbeats")
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])

@@ -25,7 +25,7 @@ class _Handler(BaseHTTPRequestHandler):
         body, node = self.rfile.read(int(self.headers["Content-Length"])), self.server.node
         status = 200 if self.headers["Authorization"] == f"Bearer {TOKEN}" else 401
         if status == 200 and self.path == "/api/v1/heartbeats":
-            node.heartbeat = json.loads(body)
+            node.heartbeat, status = json.loads(body), 204
         elif status == 200:
             batch = Batch.model_validate_json(body)
             status = node.status_for(batch)
