@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support.hostile", "support.programs")
+pytest.register_assert_rewrite("support.cuda_double", "support.hostile", "support.programs")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -2,10 +2,9 @@ from functools import cache
 
 import pytest
 
+from support.cuda_double import build_libcuda
 from support.hostile import SOURCES
 from support.programs import build
-from support.tools import ROOT
-from support.vendors import cuda_headers
 
 
 @pytest.fixture(scope="session")
@@ -22,12 +21,4 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def libcuda(tmp_path_factory):
-    options = (
-        "-shared",
-        "-fPIC",
-        "-D_GNU_SOURCE",
-        f"-I{cuda_headers()}",
-        "-Wl,-Bsymbolic,-z,now,-soname,libcuda.so.1",
-    )
-    path = tmp_path_factory.mktemp("double") / "libcuda.so.1"
-    return str(build(ROOT / "tests" / "native" / "programs" / "libcuda.c", path, *options, api=None))
+    return str(build_libcuda(tmp_path_factory.mktemp("double"), "-Wl,-z,now"))
