@@ -80,4 +80,9 @@ void pause_for(uint64_t nanoseconds);
 
 /* The run's private folder, or NULL in a process that no run audits. */
 const char *run_folder(void);
+/* It turns false in a child that has yet to give up its parent's ledger. The kernel wipes its page, so that
+ * includes a child of a raw clone or fork system call, which runs no fork handlers. */
+extern bool *fork_canary __attribute__((visibility("hidden")));
+void catch_up_with_fork(void);
+
 bool under_valgrind(void);

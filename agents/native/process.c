@@ -24,12 +24,15 @@
 #include <unistd.h>
 
 static char folder[FOLDER_BYTES];
-static bool ready;
+static bool ready, plain_canary = true;
+bool *fork_canary = &plain_canary;
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 
 /* Other threads may have held our locks at the fork, and the ledger is the parent's. The child abandons both.
  */
-static void in_child(void) {
+static void start_afresh(void) {
+    *fork_canary = true;
+    bool inherited = ledger_header();
     objects_abandon();
     ledger_abandon();
     blocks_abandon();
@@ -38,11 +41,31 @@ static void in_child(void) {
     frames_abandon();
     shortage_abandon();
     frees_abandon();
-    facts_set(FACT_FORKED);
+    if (inherited) facts_set(FACT_FORKED);
     unwind_forget();
     imports_abandon();
     copier_abandon();
     exit_abandon();
+}
+
+/* A signal handler that forks in the middle of a record may return to it, so the child leaves the rest for
+ * its next hook. */
+static void in_child(void) {
+    *fork_canary = false;
+    if (ledger_is_held()) ledger_detach();
+    else start_afresh();
+}
+
+void catch_up_with_fork(void) {
+    if (!ledger_is_held()) start_afresh();
+}
+
+static void plant_fork_canary(void) {
+    bool *page = map_pages(PAGE);
+    if (!page) return;
+    madvise(page, PAGE, MADV_WIPEONFORK);
+    *page = true;
+    STORE(fork_canary, page);
 }
 
 /* It runs no fork handlers. glibc has had it since 2.34. */
@@ -59,6 +82,7 @@ static void start(void) {
     const char *path = getenv("LEAKLEDGER_RUN");
     if (!path || strlen(path) >= sizeof folder) return;
     if (pthread_atfork(NULL, NULL, in_child) != 0) return;
+    plant_fork_canary();
     strcpy(folder, path);
     if (under_valgrind()) facts_set(FACT_VALGRIND);
     if (getenv("LEAKLEDGER_ALL_EVENTS")) facts_set(FACT_TRACED);

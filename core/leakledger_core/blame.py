@@ -8,7 +8,7 @@ from typing import NamedTuple
 from leakledger_core import explain, names, owners
 from leakledger_core.events import Fault, Related, Site
 from leakledger_core.explain import Explanation
-from leakledger_core.fingerprint import content_id, fingerprint
+from leakledger_core.fingerprint import content_id, digest, fingerprint
 from leakledger_core.owners import NOBODY, PROGRAM, Owner, Placed
 from leakledger_core.ruleset import Call, Role, Rules
 from leakledger_core.terms import MAX_COUNT, MAX_FRAMES, VENDORS, FaultKind, Frame, Party, Space, storable
@@ -70,6 +70,30 @@ def site(
         advice=ruling.explanation.advice and storable(ruling.explanation.advice),
         stack=tuple(each.frame for each in kept),
     )
+
+
+def creators_own(rules: Rules, site: Site) -> Site | None:
+    """For a site under a create call: the same as the library's own, for what it loses whether or not its
+    caller destroys the handle. A library that a rule knows is a vendor's. A call such as ncclMemAlloc
+    has no handle, and returns the block itself."""
+    if not (pair := rules.pair(site.call)) or "alloc" in pair.name.lower():
+        return None
+    rule = rules.modules.get(site.library)
+    party: Party = "library" if not rule else "runtime" if rule.party == "library" else rule.party
+    why, advice = explain.creators_own(site.library, pair)
+    update = {key: digest([getattr(site, key), "creator"]) for key in ("id", "fingerprint")}
+    return site.model_copy(
+        update=update | {"responsible": party, "why": storable(why), "advice": storable(advice or "")}
+    )
+
+
+def tearing_down(rules: Rules, stack: Sequence[Frame]) -> str | None:
+    """The module of a language runtime on the stack that frees its own heap before the process exits."""
+    for frame in stack:
+        module = names.stem(names.file_name(frame.module or ""))
+        if rules.teardown.get(module) or rules.teardown.get(frame.function):
+            return module
+    return None
 
 
 def unlisted(rules: Rules, space: Space, executable: str | None, advice: str | None) -> Site:

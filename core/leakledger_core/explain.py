@@ -57,6 +57,14 @@ def pair(owner: Owner, create: Call, creator: Owner) -> Explanation:
     )
 
 
+def creators_own(library: str, create: Call) -> Explanation:
+    return Explanation(
+        f"{library} lost it inside {create.name}. The handle itself is not lost, and {create.release} does "
+        "not give this back.",
+        f"If it grows, call {create.name} less often, and report it to the makers of {library}.",
+    )
+
+
 def helper(owner: Owner) -> Explanation:
     return Explanation(
         f"It belongs to the process of {_described(owner)}, not to the application's code.",

@@ -29,10 +29,13 @@ def new_losses(report: Report, baseline: Report, *, vendors: bool = False) -> li
 
 
 def _counted(report: Report, vendors: bool) -> list[Finding]:
+    """A scan that failed leaves every block `unfreed`, which says that the audit is incomplete and no more."""
+    undecided = report.run.source == "run" and not report.complete
     return [
         finding
         for finding in report.findings
         if finding.kind in LOSSES
         and not finding.suppressed
+        and not (undecided and finding.reason == "unfreed")
         and (vendors or finding.responsible not in VENDORS)
     ]

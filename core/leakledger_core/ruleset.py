@@ -75,6 +75,7 @@ class Kept(_Rule):
 class RulesFile(_Rule):
     startup: Patterns = ()
     setup: Patterns = ()
+    teardown: Patterns = ()
     pool: tuple[Pool, ...] = ()
     kept: tuple[Kept, ...] = ()
     library: tuple[Library, ...] = ()
@@ -129,6 +130,7 @@ class Rules:
         self.named = {library.name: library for _, library in libraries if library.name}
         self.startup = PatternTable((depth, name, True) for depth, file in files for name in file.startup)
         self.setup = PatternTable((depth, name, True) for depth, file in files for name in file.setup)
+        self.teardown = PatternTable((depth, name, True) for depth, file in files for name in file.teardown)
         self._pools = [pool for _, file in reversed(files) for pool in file.pool]
         self._kept = [kept for _, file in reversed(files) for kept in file.kept]
         self._calls = calls("calls")

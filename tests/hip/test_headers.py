@@ -28,6 +28,7 @@ NEWER = re.compile(
 )
 CONSTANTS = {
     "CUDA_OUT_OF_MEMORY": "hipErrorOutOfMemory",
+    "HIP_CHANNEL_FLOAT": "hipChannelFormatKindFloat",
     "HIP_NOT_READY": "hipErrorNotReady",
     "HIP_CAPTURE_INVALIDATED": "hipErrorStreamCaptureInvalidated",
     "HIP_CAPTURE_UNJOINED": "hipErrorStreamCaptureUnjoined",
@@ -60,7 +61,7 @@ FIELDS = [
     ("cuda_resource", "hipResourceDesc", "memory=res.array.array memory=res.linear.devPtr"),
     ("cuda_resource", "HIP_RESOURCE_DESC", "memory=res.array.hArray memory=res.linear.devPtr"),
     ("cuda_external_buffer", "hipExternalMemoryBufferDesc", "size=size"),
-    ("hip_channels", "hipChannelFormatDesc", "bits[0]=x bits[3]=w"),
+    ("hip_channels", "hipChannelFormatDesc", "bits[0]=x bits[3]=w kind=f"),
     ("hip_pitched", "hipPitchedPtr", "pointer=ptr pitch=pitch"),
     ("hip_location", "hipMemLocation", "type=type id=id"),
     (

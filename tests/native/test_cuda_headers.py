@@ -21,6 +21,10 @@ CONSTANTS = {
     "CUDA_ATTRIBUTE_MEMORY_TYPE": "CU_POINTER_ATTRIBUTE_MEMORY_TYPE",
     "CUDA_ATTRIBUTE_MAPPED": "CU_POINTER_ATTRIBUTE_MAPPED",
     "CUDA_MEMORY_TYPE_HOST": "CU_MEMORYTYPE_HOST",
+    "CUDA_MEMORY_TYPE_ARRAY": "CU_MEMORYTYPE_ARRAY",
+    "CUDA_FORMAT_UNSIGNED_32": "CU_AD_FORMAT_UNSIGNED_INT32",
+    "CUDA_FORMAT_SIGNED_32": "CU_AD_FORMAT_SIGNED_INT32",
+    "CUDA_FORMAT_FLOAT": "CU_AD_FORMAT_FLOAT",
     "CUDA_ATTRIBUTE_IS_MANAGED": "CU_POINTER_ATTRIBUTE_IS_MANAGED",
     "CUDA_ALLOCATION_MANAGED": "CU_MEM_ALLOCATION_TYPE_MANAGED",
     "CUDA_LOCATION_HOST": "CU_MEM_LOCATION_TYPE_HOST",
@@ -67,6 +71,13 @@ FIELDS = [
         "type=type allocation.pool.location=alloc.poolProps.location.type allocation.size=alloc.bytesize "
         "allocation.pointer=alloc.dptr freed=free.dptr event=eventWait.event event=eventRecord.event "
         "host.user_data=host.userData child.graph=graph.graph child.ownership=graph.ownership",
+    ),
+    (
+        "cuda_copy_3d",
+        "CUDA_MEMCPY3D",
+        "from.y=srcY from.z=srcZ from.type=srcMemoryType from.array=srcArray to.type=dstMemoryType "
+        "to.host=dstHost to.pitch=dstPitch to.height=dstHeight row_bytes=WidthInBytes height=Height "
+        "depth=Depth",
     ),
     ("cuda_tiles", "CUarrayMapInfo", "memory=memHandle.memHandle"),
 ]

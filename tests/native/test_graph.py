@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from leakledger.scan.native import INTERIOR, MARGIN, Graph
+from leakledger.scan.native import INTERIOR, MARGIN, Graph, Ints
 from leakledger.scan.spans import ROOT, Source, spans
 
 ADDRESS_MASK = (1 << 47) - 1
@@ -18,13 +18,14 @@ LOW_ADDRESSES = 1 << 40
 MEMORY = 0x7FFC00000000  # where the searched bytes are said to lie
 DEEP = 4096  # further into a chunk than this, a pointer is an interior one
 TAG_BITS = 7
+BIAS = 64
 NO_CHUNKS = []
 BOUNDARIES = 1 << 26, 0x55 << 32, 0x55AA << 32, 0x7F00_0400_0000
 
 
 def graph_of(layers, extra=0, *, python=False):
     arrays = [tuple(np.array(layer, np.uint64).reshape(-1, 2).T) for layer in layers]
-    return Graph(arrays, 1 + sum(map(len, layers)) + extra, python)
+    return Graph(arrays, 1 + sum(map(len, layers)) + extra, Ints(python))
 
 
 def reached(graph, seeds, *, interior):
@@ -49,13 +50,13 @@ def random_memory(rng, layers, size):
     while len(memory) < size:
         start, end = rng.choice(rng.choice(layers))
         pointer = rng.choice([start, start, end, rng.randint(start, end)]) + rng.choice(
-            [0, 0, 0, 0, -9, -8, -1, 1, 7, 8]
+            [0, 0, 0, 0, -65, -64, -9, -8, -1, 1, 7, 8]
         )
         tag = rng.choice([0, 0, 0, rng.getrandbits(17) << 47])
         memory += rng.choice([bytes, rng.randbytes])(rng.randrange(24))
         if rng.random() < 0.6:
             memory += bytes(-len(memory) % 8)
-        memory += struct.pack("Q", pointer | tag)
+        memory += struct.pack("d", pointer) if rng.random() < 0.1 else struct.pack("Q", pointer | tag)
     return bytes(memory[:size])
 
 
@@ -65,6 +66,9 @@ def pointers_in(data, source):
         (value,) = struct.unpack_from("Q", data, offset)
         if offset % 8 == 0:
             yield value & ADDRESS_MASK, value > ADDRESS_MASK or source == Source.DRIVER
+            (number,) = struct.unpack_from("d", data, offset)
+            if source != Source.DRIVER and 1 << 16 <= number <= ADDRESS_MASK and number.is_integer():
+                yield int(number), number < LOW_ADDRESSES
         elif value <= ADDRESS_MASK and source != Source.DRIVER:
             yield value, value < LOW_ADDRESSES
 
@@ -75,6 +79,13 @@ def targets(address, exact, source, layers):
         low, high = (start, end - 9) if source == Source.ALLOCATOR else (start - 8, end)
         if address == start or (not exact and low <= address <= high):
             yield node, address > start + DEEP
+    first = 1
+    for layer in layers if source == Source.PROGRAM and not exact else ():
+        following = [(node, *block) for node, block in enumerate(layer, first) if block[0] >= address]
+        for node, start, end in following[:1]:
+            if 0 < start - address <= BIAS and start != end and (first > 1 or start - address > 8):
+                yield node, True
+        first += len(layer)
     first = 1 + len(layers[0])
     for layer in layers[1:] if source != Source.DRIVER else ():
         holders = [

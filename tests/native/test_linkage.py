@@ -16,7 +16,8 @@ FROM_LIBC = {
     *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),
     *("execveat", "fexecve", "_Fork"),
     *("popen", "posix_spawn", "posix_spawnp", "system"),
-    *("bsd_signal", "sysv_signal", "__sysv_signal"),
+    *("bsd_signal", "sysv_signal", "__sysv_signal", "ssignal", "sigset"),
+    "__gmon_start__",
 }
 FOR_POOLS = {
     "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",

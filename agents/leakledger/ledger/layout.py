@@ -22,6 +22,7 @@ LAST_CALLS = 16
 HISTORY_POINTS = 16
 POOL_BYTES = 32
 RECOVERY_MILLISECONDS = 2000
+TERMINATION_SECONDS = 5
 MAX_DRIVERS = 32
 MAX_PIECES = 1024
 WINDOW_BYTES = 16 * 1024 * 1024
@@ -99,6 +100,10 @@ class Fact(IntFlag):
     INTERRUPTED = 1 << 9
     STALLED = 1 << 10
     BYPASSED = 1 << 11
+    FREE_THREADED = 1 << 12
+    NODE = 1 << 13
+    NODE_GONE = 1 << 14
+    SIGNALLED = 1 << 15
 
 
 class Tag(IntFlag):
@@ -108,6 +113,13 @@ class Tag(IntFlag):
     LENT = 1 << 3
     RETIRED = 1 << 4
     LARGE = 1 << 5
+
+
+class Born(IntEnum):
+    VARIABLE = 0
+    IN_SEGMENT = 1
+    RESIDENCY = 2
+    SOCKET = 3
 
 
 class Piece(IntEnum):
@@ -131,6 +143,7 @@ class Occasion(IntEnum):
     CONTEXT = 2
     USER = 3
     MARK = 4
+    SIGNAL = 5
 
 
 def struct(**fields: Any) -> np.dtype[np.void]:

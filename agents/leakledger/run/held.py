@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-HOLD_REQUEST = struct.Struct("id")  # a process id, and for how many seconds at most; 0 only opens its memory
+# A process id; for how many seconds at most, where 0 only opens its memory; and code not to stop a thread in.
+HOLD_REQUEST = struct.Struct("idQQ")
 
 
 class Refused(Exception):
@@ -27,12 +28,14 @@ class Thread(NamedTuple):
 class Hold:
     """It ends with its channel, so also when the auditor dies."""
 
-    def __init__(self, supervisor: socket.socket, pid: int, seconds: float) -> None:
+    def __init__(
+        self, supervisor: socket.socket, pid: int, seconds: float, avoid: tuple[int, int] = (0, 0)
+    ) -> None:
         self._channel, theirs = socket.socketpair()
         self._descriptors: list[int] = []
         try:
             with theirs:
-                socket.send_fds(supervisor, [HOLD_REQUEST.pack(pid, seconds)], [theirs.fileno()])
+                socket.send_fds(supervisor, [HOLD_REQUEST.pack(pid, seconds, *avoid)], [theirs.fileno()])
             self._channel.settimeout(seconds + 5)
             _, self._descriptors, _, _ = socket.recv_fds(self._channel, 1, 1)
             with self._channel.makefile("rb") as stream:

@@ -14,6 +14,7 @@ from leakledger.run.held import HOLD_REQUEST, Refused, Thread
 
 _STOP_PATIENCE = 2.0
 _TRANSFER_PATIENCE = 1.0
+_SECONDS_TO_AVOID = 0.3
 _SECONDS_TO_EXIT = 0.25
 
 
@@ -55,12 +56,12 @@ class Holds:
             ptrace.detach(thread, signal)
 
     def begin(self, request: bytes, channel: socket.socket) -> None:
-        pid, seconds = HOLD_REQUEST.unpack(request)
+        pid, seconds, *avoid = HOLD_REQUEST.unpack(request)
         hold = self._holds[channel] = _Hold(set(), time.monotonic() + seconds)
         self._waker.turn(on=True)
         channel.settimeout(_STOP_PATIENCE)
         try:
-            threads = self._stop_all(pid, hold) if seconds else []
+            threads = self._stop_all(pid, hold, range(*avoid)) if seconds else []
             with open(f"/proc/{threads[0].id if threads else pid}/mem", "rb", buffering=0) as memory:
                 socket.send_fds(channel, [b"m"], [memory.fileno()])
             channel.sendall(marshal.dumps([tuple(thread) for thread in threads]))
@@ -96,7 +97,7 @@ class Holds:
                 self._end(channel)
         return min((hold.deadline for hold in self._holds.values()), default=None)
 
-    def _stop_all(self, pid: int, hold: _Hold) -> list[Thread]:
+    def _stop_all(self, pid: int, hold: _Hold, avoid: range) -> list[Thread]:
         """Until a round finds no new thread, since a running one can start others."""
         _wait_until(
             lambda: not any(map(ptrace.mid_transfer, _threads_of(pid))),
@@ -109,6 +110,7 @@ class Holds:
         ]:
             self._end(channel)
         seen: set[int] = set()
+        avoid_until = time.monotonic() + _SECONDS_TO_AVOID
         while new := _threads_of(pid) - seen:
             seen |= new
             for thread in new:
@@ -116,6 +118,13 @@ class Holds:
                     hold.threads.add(thread)
                     self._wanted.add(thread)
             _wait_until(lambda: self._all_stopped(hold), _STOP_PATIENCE, "a thread did not stop")
+            # Those in the code to avoid run on for a moment, and are then stopped again.
+            stopped = (self._stopped[thread][0] for thread in hold.threads & self._stopped.keys())
+            inside = {thread.id for thread in stopped if thread.pc in avoid and not thread.in_system_call}
+            if inside and time.monotonic() < avoid_until:
+                self._let_go(inside)
+                seen -= inside
+                time.sleep(0.0001)
         hold.threads &= self._stopped.keys()
         if not hold.threads:
             raise Refused("it ended before the scan")

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Collection
-from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,23 +14,20 @@ import psutil
 from leakledger.ledger.file import DamagedLedger, LedgerFile, Snapshot
 from leakledger.ledger.layout import Block, Fact, Occasion, Records, has
 from leakledger.masking import mask
-from leakledger.run import growing, marks, whereabouts
+from leakledger.run import growing, marks, verdicts, whereabouts
 from leakledger.run.catalogue import Catalogue
 from leakledger.run.fault_log import FaultLog
 from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
 from leakledger.run.trace import Tracer
+from leakledger.run.verdicts import Verdicts, doubts_of
 from leakledger.run.vitals import Opener, Vitals
+from leakledger.scan.budget import Budget
 from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
-from leakledger.scan.native import Bytes
-from leakledger.scan.spans import holding
 from leakledger_core.events import Checkpoint, Event, Fault, Gap, Site
 from leakledger_core.terms import storable
 
-STANDING_SUFFIX = ".standing"
-
-_STANDING = np.dtype([("born", "u8"), ("outcome", "u1")])
 _AFTER_ANY_AUDITORS_CHECKPOINT = 10**12
 
 
@@ -44,7 +41,7 @@ class Process:
         self.tracer = Tracer(ledger, self.catalogue)
         self._sites = sites
         self._vitals = Vitals(self.pid)
-        self._standing = Judgement()
+        self._verdicts = Verdicts(ledger.path.with_suffix(verdicts.SUFFIX))
         self._doubts: frozenset[str] = frozenset()
         self._checkpoints = 0
         self._last_alive = 0
@@ -61,36 +58,28 @@ class Process:
             self._last_alive = time.monotonic_ns()
         return ended
 
-    def scan(self, hold: Holder, question: Question, seconds: float) -> Judgement:
+    def scan(self, hold: Holder, question: Question, budget: Budget) -> Judgement:
         """Call with `busy` held. Of a process that runs on, only losses stand: the rest may yet be lost."""
-        self.catalogue.open_modules()
-        judgement = lasting = judge(self.ledger, hold, question, seconds)
-        if question.occasion == Occasion.USER:
-            lost = judgement.outcomes >= Outcome.INDIRECT
-            lasting = Judgement(judgement.born[lost], judgement.outcomes[lost])
-        elif judgement.doubt:
-            self._doubts |= {judgement.doubt}
-        if not self.ledger.in_use():
+        snapshot = self.ledger.snapshot()
+        unprovable = self._verdicts.unprovable_sites(
+            snapshot, self.catalogue.known(snapshot.sites), question.occasion
+        )
+        judgement = judge(self.ledger, hold, replace(question, unprovable_sites=unprovable), budget)
+        if not self.ledger.in_use() and not len(judgement.born):
             self._doubts |= {"it ended during the scan"}
-        self._standing = _updated(self._standing, lasting, self.ledger.snapshot())
-        self._save_standing()
+        snapshot, running = self.ledger.snapshot(), question.occasion == Occasion.USER
+        self._verdicts.add(judgement, snapshot, only_losses=running)
+        if not running:
+            self._doubts |= doubts_of(
+                judgement, snapshot, self.catalogue.known(snapshot.sites), question.occasion
+            )
         return judgement
 
     def resume(self) -> None:
         """Takes over from an auditor that was killed, with what its scans had decided."""
         self._checkpoints = _AFTER_ANY_AUDITORS_CHECKPOINT
         self._last_alive = self._last_alive or int(self.ledger.sites()["history"]["last"]["time"].max())
-        with suppress(OSError, ValueError):
-            saved = np.frombuffer(self.ledger.path.with_suffix(STANDING_SUFFIX).read_bytes(), _STANDING)
-            self._standing = Judgement(saved["born"], saved["outcome"])
-
-    def _save_standing(self) -> None:
-        saved = np.empty(len(self._standing.born), _STANDING)
-        saved["born"], saved["outcome"] = self._standing.born, self._standing.outcomes
-        with suppress(OSError):
-            staged = self.ledger.path.with_suffix(".part")
-            staged.write_bytes(saved.tobytes())
-            staged.replace(self.ledger.path.with_suffix(STANDING_SUFFIX))
+        self._verdicts.load()
 
     def watch(self, open_memory: Opener, audited: Collection[int], *, waiting: bool) -> bool:
         """Call with `busy` held. `waiting`: it waits for a scan. True if a site has begun to grow."""
@@ -155,9 +144,9 @@ class Process:
     def _details(
         self, snapshot: Snapshot, known: list[KnownSite], ended: bool, fresh: Judgement | None
     ) -> dict[str, Any]:
-        judgement = _updated(self._standing, fresh, snapshot) if fresh else self._standing
-        outcomes, judged = _outcomes(snapshot, judgement)
-        gave_up = has(snapshot.blocks, Block.ORPHANED) | (ended and bool(snapshot.header["exited"]))
+        outcomes = self._verdicts.outcomes(snapshot, known, fresh)
+        judged = outcomes != Outcome.LIVE
+        gave_up = has(snapshot.blocks, Block.ORPHANED) | (ended and _exited(snapshot))
         outcomes[~judged & gave_up] = Outcome.UNFREED
         unjudged = bool((~judged & ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)).any())
 
@@ -170,7 +159,7 @@ class Process:
         found = self._growing(snapshot.header, sites, known, ended=ended)
         found = growing.with_time_left(found, known, self._vitals.room(snapshot, known, found))
         name = os.path.basename(snapshot.executable) or "A process"
-        gaps = [*self._gaps(name, snapshot, ended, unjudged, fresh), *_python_gaps(name, snapshot)]
+        gaps = [*self._gaps(name, snapshot, known, ended, unjudged, fresh), *_python_gaps(name, snapshot)]
         return {
             "command": mask(snapshot.command),
             "rank": snapshot.rank,
@@ -191,9 +180,15 @@ class Process:
         return growing.growing_sites(sites, known, now - waited, int(header["allocations"]))
 
     def _gaps(
-        self, name: str, snapshot: Snapshot, ended: bool, unjudged: bool, fresh: Judgement | None
+        self,
+        name: str,
+        snapshot: Snapshot,
+        known: list[KnownSite],
+        ended: bool,
+        unjudged: bool,
+        fresh: Judgement | None,
     ) -> list[str]:
-        doubts = self._doubts | {fresh.doubt} if fresh and fresh.doubt else self._doubts
+        doubts = self._doubts | (doubts_of(fresh, snapshot, known, Occasion.USER) if fresh else set())
         gaps = [f"{name} could not be scanned: {doubt}." for doubt in sorted(doubts)]
         if Fact.FULL in snapshot.facts:
             gaps.append(f"The ledger of {name} was full, so some of its blocks are missing.")
@@ -215,14 +210,19 @@ class Process:
         elif unjudged and Fact.VALGRIND in snapshot.facts:
             gaps.append(f"{name} ran under valgrind, where GPU blocks cannot be scanned.")
         elif unjudged and not gaps:
-            how = "exited" if snapshot.header["exited"] else "was killed, crashed or called exec"
+            how = "exited" if _exited(snapshot) else "was killed, crashed or called exec"
             gaps.append(f"{name} {how} with blocks that no scan had judged.")
         return gaps
 
 
 def _events_of(known: list[KnownSite], named: Collection[str]) -> list[Site]:
     """A ledger also has the sites that free, which only a fault needs, and it carries its own stacks."""
-    return [site.event for site in known if site.event and site.event.id in named]
+    events = (event for site in known for event in (site.event, site.creators_own))
+    return [event for event in events if event and event.id in named]
+
+
+def _exited(snapshot: Snapshot) -> bool:
+    return bool(snapshot.header["exited"]) and Fact.SIGNALLED not in snapshot.facts
 
 
 def _python_gaps(name: str, snapshot: Snapshot) -> list[str]:
@@ -231,20 +231,3 @@ def _python_gaps(name: str, snapshot: Snapshot) -> list[str]:
     return [
         f"{name} is not CPython 3.10 to 3.14 with the GIL, so its Python lines and its pools are not seen."
     ]
-
-
-def _outcomes(snapshot: Snapshot, judgement: Judgement) -> tuple[Bytes, np.typing.NDArray[np.bool_]]:
-    order = np.argsort(judgement.born)
-    born = judgement.born[order]
-    found = holding(born, born + 1, snapshot.blocks["born"])
-    outcomes = np.append(judgement.outcomes[order], np.uint8(Outcome.LIVE))[found]
-    return outcomes, outcomes != Outcome.LIVE
-
-
-def _updated(old: Judgement, new: Judgement, snapshot: Snapshot) -> Judgement:
-    """The later verdict stands, unless it is that a scan could not decide. Freed blocks are forgotten."""
-    (before, _), (after, judged) = _outcomes(snapshot, old), _outcomes(snapshot, new)
-    undecided = (after == Outcome.UNFREED) & (before >= Outcome.INDIRECT)
-    outcomes = np.where(judged & ~undecided, after, before)
-    kept = outcomes != Outcome.LIVE
-    return Judgement(snapshot.blocks["born"][kept], outcomes[kept])

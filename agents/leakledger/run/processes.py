@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,13 +14,14 @@ import numpy as np
 
 from leakledger import nvml
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
-from leakledger.ledger.layout import REQUEST, Occasion
-from leakledger.run import coverage
-from leakledger.run.held import Hold, memory_of
-from leakledger.run.process import STANDING_SUFFIX, Process
+from leakledger.ledger.layout import REQUEST, TERMINATION_SECONDS, Occasion
+from leakledger.run import coverage, verdicts
+from leakledger.run.held import Hold, Refused, memory_of
+from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
 from leakledger.run.unreached import peer_of
+from leakledger.scan.budget import Budget
 from leakledger.scan.judge import Judgement, Question
 from leakledger.scan.threads import Asker
 from leakledger_core.events import Event
@@ -69,7 +70,7 @@ class Processes:
         with self._lock:
             process.closed = True
             process.ledger.remove()
-            process.ledger.path.with_suffix(STANDING_SUFFIX).unlink(missing_ok=True)
+            process.ledger.path.with_suffix(verdicts.SUFFIX).unlink(missing_ok=True)
             del self._by_name[process.ledger.path.name]
 
     def serve(self) -> None:
@@ -94,8 +95,12 @@ class Processes:
                 with connection.makefile("rb") as stream:
                     connection.sendall(self._mark(pid, stream.read(_NAME_BYTES).decode(errors="replace")))
                 return
-            asker = Asker(int(request["thread"]), int(request["stack"]), request["registers"].tobytes())
-            question = Question(Occasion(int(request["occasion"])), asker, int(request["context"]))
+            occasion, context = Occasion(int(request["occasion"])), int(request["context"])
+            interrupted_at = context if occasion == Occasion.SIGNAL else 0
+            asker = Asker(
+                int(request["thread"]), int(request["stack"]), request["registers"].tobytes(), interrupted_at
+            )
+            question = Question(occasion, asker, context)
             for process in self.current():
                 if process.ledger.name == os.fsdecode(request["ledger"]):
                     self._scan(process, pid, question)
@@ -107,14 +112,22 @@ class Processes:
         return [(process, judgement) for process, judgement in scans if judgement]
 
     def _scan(self, process: Process, pid: int, question: Question) -> Judgement | None:
-        with process.busy:
+        hold, seconds = partial(Hold, self._audit.supervisor, pid), self._audit.plan.scan_budget
+        budget = None
+        if question.occasion == Occasion.SIGNAL:
+            seconds = min(seconds, TERMINATION_SECONDS)
+            budget = Budget(seconds, f"a signal was ending it, which is delayed by {seconds:g} s at most")
+        with process.busy, ExitStack() as early_hold:
             if process.closed or not process.ledger.in_use():
                 return None
+            if budget:
+                # By itself it would be dead, so its other threads must not run on while we look around.
+                with suppress(Refused, OSError):
+                    early_hold.enter_context(closing(hold(seconds)))
             with self._step(), suppress(DamagedLedger):
                 self._watch(process, pid, waiting=True)
             try:
-                hold = partial(Hold, self._audit.supervisor, pid)
-                return process.scan(hold, question, self._audit.plan.scan_budget)
+                return process.scan(hold, question, budget or Budget(seconds))
             except DamagedLedger as error:
                 return Judgement(doubt=str(error))
 

@@ -32,6 +32,8 @@ class KnownSite:
     python: bool = False
     setup: bool = False
     kept: bool = False  # a framework keeps these on purpose, so dropping one is no loss
+    creators_own: Site | None = None  # under a create call: the site of what the call itself loses
+    runtime: str | None = None  # one that it runs under, and that tears its own heap down before exit
     segments_of: str | None = None
     asker: Pool | None = None  # the pool that took these blocks from the driver, and has not claimed them
 
@@ -97,6 +99,8 @@ class Sites:
                 python=bool(python),
                 setup=pools.is_setup(rules, python),
                 kept=bool(kept),
+                creators_own=None if kept else blame.creators_own(rules, site),
+                runtime=blame.tearing_down(rules, stack),
                 asker=None if pool else pools.asking_pool(rules, space, call, native, executable),
             )
         return self._known[key]

@@ -9,6 +9,7 @@ import numpy as np
 
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import Block, has
+from leakledger.run import pairs
 from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.scan.judge import Outcome
@@ -72,6 +73,8 @@ def verdicts_of(
     """At a growing site, growth takes the place of every verdict but a proved loss."""
     kept = np.array([False, *(site.kept for site in known)])[snapshot.blocks["site"]]
     outcomes = np.where(kept & (outcomes > Outcome.UNFREED), np.uint8(Outcome.UNFREED), outcomes)
+    creators_own = pairs.creators_own_sites(snapshot, outcomes, known)
+    outcomes[outcomes == Outcome.IN_LOST_STRUCTURE] = Outcome.DEFINITE
     lost = outcomes >= Outcome.INDIRECT
     reported = ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)
     reported &= lost | ~np.isin(snapshot.blocks["site"], list(growing))
@@ -84,13 +87,12 @@ def verdicts_of(
 
     def add(number: int, kind: Kind, size: int, count: int, **details: Any) -> None:
         site = known[number - 1]
-        if site.event and count > 0:
+        event = site.creators_own if creators_own[number] else site.event
+        if event and count > 0:
             size = 0 if site.space == "handle" else min(max(size, 0), MAX_COUNT)
             suppressed = sites.suppression(site, kind)
             verdicts.append(
-                Verdict(
-                    site=site.event.id, kind=kind, bytes=size, blocks=count, suppressed=suppressed, **details
-                )
+                Verdict(site=event.id, kind=kind, bytes=size, blocks=count, suppressed=suppressed, **details)
             )
 
     for key, members in zip(groups.tolist(), np.split(blocks.take(order), firsts[1:]), strict=False):

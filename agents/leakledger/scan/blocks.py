@@ -41,6 +41,7 @@ class BlockNodes:
         self.layers = [(starts[layer], ends[layer]) for layer in layers]
         self.records: Records = blocks.take(order)
         self.numbers = numbers[order]
+        self.first_node = first_node
         self.nodes = np.arange(first_node, first_node + len(order))
         self.reported = ~has(self.records, Block.HIDDEN | Block.SEGMENT)
         self.unprovable = self.reported & (has(self.records, Block.UNPROVABLE) | ~findable[order])

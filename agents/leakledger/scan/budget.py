@@ -8,13 +8,14 @@ class Undecided(Exception):
 
 
 class Budget:
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float, overrun: str | None = None) -> None:
+        """`overrun` is what to say when it has run out."""
+        self.overrun = overrun or f"it needed more than {seconds:g} s (raise --scan-budget)"
         self._deadline = time.monotonic() + seconds
 
     def left(self) -> float:
         """Raises when there is none."""
         left = self._deadline - time.monotonic()
         if left <= 0:
-            raise Undecided(f"it needed more than {self.seconds:g} s (raise --scan-budget)")
+            raise Undecided(self.overrun)
         return left

@@ -33,6 +33,7 @@ class Heaps:
     extents: list[tuple[int, int]] = field(default_factory=list)  # all that the chunks account for
     starts: Addresses = field(default_factory=_nothing)
     ends: Addresses = field(default_factory=_nothing)
+    unparsed: bool = False
 
 
 class _Column:

@@ -1,6 +1,9 @@
 """One look at a held process's host memory, which yields the graph of what points to what."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,11 +13,11 @@ from leakledger.run.held import Thread
 from leakledger.scan import jemalloc, openmp
 from leakledger.scan.blocks import BlockNodes
 from leakledger.scan.crew import Crew
-from leakledger.scan.heaps import Heaps, find_heaps
+from leakledger.scan.heaps import Heaps
 from leakledger.scan.kernel import held_by_kernel
 from leakledger.scan.mailbox import WHOLE_WINDOW
-from leakledger.scan.memory import Memory
-from leakledger.scan.native import Graph
+from leakledger.scan.memory import Mapping, Memory
+from leakledger.scan.native import Graph, Ints
 from leakledger.scan.spans import (
     NOBODY,
     ROOT,
@@ -29,9 +32,9 @@ from leakledger.scan.spans import (
     overlay,
     spans,
 )
-from leakledger.scan.sweep import sweep
+from leakledger.scan.sweep import sweep, touched_pages
 from leakledger.scan.tags import driver_memory
-from leakledger.scan.threads import Asker, is_libc, may_be_in_malloc, survey_stacks
+from leakledger.scan.threads import Asker, is_libc, survey_stacks
 
 _SMALLEST_DEVICE_RANGE = 2 << 20
 
@@ -41,20 +44,27 @@ class Survey:
     graph: Graph
     blocks: BlockNodes
     facts: Fact
+    memory: Memory
     other_program_threads: list[int]
     device_addresses: Addresses  # where the CUDA driver may have memory that is no block
+    sockets: list[int]
+    searched: list[tuple[int, int]]
+    partly_mapped: list[Mapping]  # shared mappings with pages that have not been searched
+    search: Callable[[list[tuple[int, int]]], None]  # adds more of its pages to the graph
+    heap_node: int  # all the memory of a heap that was not split into chunks
+    unwalked_heap: str | None  # why there is such memory
     doubt: str | None  # why finding no pointer proves nothing
 
 
 def survey_host(
-    memory: Memory, threads: list[Thread], snapshot: Snapshot, asker: Asker | None, crew: Crew
+    memory: Memory, threads: list[Thread], snapshot: Snapshot, asker: Asker | None, heaps: Heaps, crew: Crew
 ) -> Survey:
     facts, header = snapshot.facts, snapshot.header
-    walkable = Fact.GLIBC_HEAP in facts and not may_be_in_malloc(memory, threads)
-    heaps = find_heaps(memory) if walkable else Heaps()
     blocks = BlockNodes(snapshot, 1 + len(heaps.starts))
-    node_count = 1 + len(heaps.starts) + len(blocks.nodes)
-    graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], node_count, Fact.PYTHON in facts)
+    heap_node = 1 + len(heaps.starts) + len(blocks.nodes)
+    graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], heap_node + 1, _ints(facts, memory))
+    graph.link(ROOT, heap_node)
+    unwalked = _why_unwalked(facts, heaps)
     stacks = survey_stacks(memory, threads, asker, header)
     blocks.link(graph, memory, heaps, of_ranges(stacks.dead))
     on_device = _device_ranges(memory) if blocks.in_cuda.any() else of_ranges([])
@@ -68,6 +78,7 @@ def survey_host(
     window = (window_at, window_at and window_at + WHOLE_WINDOW)
     roots = of_ranges((m.start, m.end) for m in memory.mappings)
     for layer in (
+        of_ranges(_maybe_heap(memory, threads) if unwalked else [], heap_node),
         of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR),
         of_ranges(drivers, ROOT, Source.DRIVER),
         driver_tls,
@@ -79,15 +90,60 @@ def survey_host(
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
     of_blocks = [blocks.mapped_for_host(), blocks.read_in_place(memory), blocks.managed_variables(memory)]
     finders = [finder(roots), chunks, *(finder(each) for each in of_blocks if len(each))]
-    doubt = sweep(memory, graph, finders, openmp.mapped_chunks(blocks.records, heaps), crew)
+    search = partial(sweep, memory, graph, finders, openmp.mapped_chunks(blocks.records, heaps), crew)
+    touched, partly_mapped = touched_pages(memory)
+    search(touched)
+    in_kernel = held_by_kernel(memory.folder)
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]
-    for data, source in [*loose, *((data, Source.PROGRAM) for data in held_by_kernel(memory.folder))]:
+    for data, source in [*loose, *((data, Source.PROGRAM) for data in in_kernel.contents)]:
         graph.search_bytes(data, spans([0], [len(data)], ROOT, source))
     noted = graph.noted()
     noted = noted[holding(on_device["start"], on_device["end"], noted) >= 0]
     noted = noted[~blocks.in_cuda_allocation(noted)]
-    return Survey(graph, blocks, facts, stacks.other_program_threads, noted, _reason_to_doubt(facts) or doubt)
+    return Survey(
+        graph=graph,
+        blocks=blocks,
+        facts=facts,
+        memory=memory,
+        other_program_threads=stacks.other_program_threads,
+        device_addresses=noted,
+        # One alone is the socket over which it has asked for this scan.
+        sockets=in_kernel.sockets if len(in_kernel.sockets) > bool(asker) else [],
+        searched=touched,
+        partly_mapped=[m for m in partly_mapped if not _is_a_drivers(m, tagged.pages)],
+        search=search,
+        heap_node=heap_node,
+        unwalked_heap=unwalked,
+        doubt=reason_to_doubt(facts) or in_kernel.doubt,
+    )
+
+
+def _ints(facts: Fact, memory: Memory) -> Ints:
+    """The library does not find an interpreter that was loaded with RTLD_LOCAL."""
+    if Fact.PYTHON in facts:
+        return Ints.FREE_THREADED if Fact.FREE_THREADED in facts else Ints.WITH_GIL
+    embedded = any("/libpython" in mapping.path for mapping in memory.mappings)
+    return Ints.WITH_GIL | Ints.FREE_THREADED if embedded else Ints.NONE
+
+
+def _why_unwalked(facts: Fact, heaps: Heaps) -> str | None:
+    if Fact.GLIBC_HEAP not in facts:
+        return "its malloc is not glibc's, whose heap alone can be walked"
+    return "its heap was damaged, or never at rest" if heaps.unparsed else None
+
+
+def _maybe_heap(memory: Memory, threads: list[Thread]) -> Iterator[tuple[int, int]]:
+    """Anonymous memory, but for threads' stacks and the zeroed variables that follow a module's others."""
+    stacks = {memory.mapping_at(thread.sp) for thread in threads}
+    for before, mapping in pairwise(memory.mappings):
+        variables = before.end == mapping.start and before.access == "rw-p" and before.path.startswith("/")
+        if mapping.path == "[heap]" or (mapping.anonymous and not variables and mapping not in stacks):
+            yield mapping.start, mapping.end
+
+
+def _is_a_drivers(mapping: Mapping, pages: Records) -> bool:
+    return bool(holding(pages["start"], pages["end"], np.array([mapping.start], np.uint64))[0] >= 0)
 
 
 def _device_ranges(memory: Memory) -> Records:
@@ -117,7 +173,7 @@ def _chunks(heaps: Heaps, of_drivers: Records) -> SpanFinder:
     return find
 
 
-def _reason_to_doubt(facts: Fact) -> str | None:
+def reason_to_doubt(facts: Fact) -> str | None:
     if Fact.FULL in facts:
         return "blocks that did not fit in its ledger may hold pointers"
     if facts & (Fact.INTERRUPTED | Fact.STALLED | Fact.BYPASSED):

@@ -1,7 +1,7 @@
 """A whole scan: host memory, then device memory while a candidate remains, then a verdict for each block."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -15,19 +15,23 @@ from leakledger.run.held import Hold, Refused
 from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.crew import Crew
 from leakledger.scan.device import Device
-from leakledger.scan.host import Survey, survey_host
+from leakledger.scan.heaps import Heaps, find_heaps
+from leakledger.scan.host import Survey, reason_to_doubt, survey_host
+from leakledger.scan.kernel import unread_in_sockets
 from leakledger.scan.mailbox import Mailbox
+from leakledger.scan.malloc_code import interrupted_malloc
 from leakledger.scan.memory import Memory
 from leakledger.scan.native import INTERIOR, Bytes
-from leakledger.scan.spans import ROOT, Addresses, among
-from leakledger.scan.threads import Asker, may_be_in_malloc
+from leakledger.scan.shared_pages import absent_pages
+from leakledger.scan.spans import ROOT, Addresses, among, spans
+from leakledger.scan.threads import Asker
 
 YOUNG_SECONDS = 2.0
 SECOND_LOOK_SECONDS = 0.5
 _HOLD_TRIES = 5
 _SECONDS_FOR_LOST_CONTENTS = 2.0
 
-Holder = Callable[[float], Hold]
+Holder = Callable[[float, tuple[int, int]], Hold]
 
 
 class Outcome(IntEnum):
@@ -37,6 +41,7 @@ class Outcome(IntEnum):
     UNFREED = 3
     INDIRECT = 4
     DEFINITE = 5
+    IN_LOST_STRUCTURE = 6  # definite too, and a heap chunk that is itself lost points to it
 
 
 @dataclass(frozen=True)
@@ -44,21 +49,34 @@ class Question:
     occasion: Occasion
     asker: Asker | None = None
     context: int = 0
+    unprovable_sites: Collection[int] = ()
+
+    @property
+    def final(self) -> bool:
+        """Whether the process ends after this scan."""
+        return self.occasion in (Occasion.EXIT, Occasion.SIGNAL)
+
+
+def _no_blocks() -> Addresses:
+    return np.empty(0, np.uint64)
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """Blocks are known by the time of their birth. `doubt` says why some have no verdict."""
+    """Blocks are known by the time of their birth."""
 
-    born: Addresses = field(default_factory=lambda: np.empty(0, np.uint64))
+    born: Addresses = field(default_factory=_no_blocks)
     outcomes: Bytes = field(default_factory=lambda: np.empty(0, np.uint8))
-    doubt: str | None = None
+    doubt: str | None = None  # why the `doubted` blocks have no verdict, or why there is none at all
+    doubted: Addresses = field(default_factory=_no_blocks)
+    unwalked_heap: str | None = None  # why those `held_by_heap` are reachable only if all of the heap is
+    held_by_heap: Addresses = field(default_factory=_no_blocks)
 
 
-def judge(ledger: LedgerFile, hold: Holder, question: Question, seconds: float) -> Judgement:
+def judge(ledger: LedgerFile, hold: Holder, question: Question, budget: Budget) -> Judgement:
     try:
         with ExitStack() as resources:
-            return _Scan(ledger, hold, question, Budget(seconds), resources).run()
+            return _Scan(ledger, hold, question, budget, resources).run()
     except (Undecided, Refused, DamagedLedger, OSError, MemoryError) as error:
         return Judgement(doubt=_explain(error))
 
@@ -86,39 +104,51 @@ class _Scan:
         self._marked: tuple[Survey, int, Bytes] | None = None
 
     def run(self) -> Judgement:
-        survey = self._look(freeze=self._question.occasion == Occasion.EXIT)
+        survey = self._look(freeze=self._question.final)
         doubt = survey.doubt
         try:
             if not doubt:
                 survey = self._search_until_sure(survey)
         except (Undecided, Refused, OSError) as error:
             doubt = _explain(error)
-        return self._verdicts(survey, doubt or survey.doubt)
+        # The copier may have found a library whose calls pass the hooks by.
+        facts = Fact(int(self._ledger.header()["facts"]["flags"]))
+        return self._verdicts(survey, doubt or survey.doubt or reason_to_doubt(facts))
 
-    def _held(self) -> tuple[Hold, Memory]:
-        tries = 0
+    def _held(self) -> tuple[Hold, Memory, Heaps]:
+        """Holds the threads at a moment when glibc's heaps are at rest, if there is one."""
+        asker, malloc, tries = self._question.asker, (0, 0), 0
         while True:
-            hold = self._hold(self._budget.left())
+            hold = self._hold(self._budget.left(), malloc)
             self._resources.callback(hold.close)
             memory = Memory(hold.threads[0].id, hold.memory, self._budget)
-            if (tries := tries + 1) == _HOLD_TRIES or not may_be_in_malloc(memory, hold.threads):
-                return hold, memory
+            if Fact.GLIBC_HEAP not in Fact(int(self._ledger.header()["facts"]["flags"])):
+                return hold, memory, Heaps()
+            if asker and interrupted_malloc(memory, [asker.interrupted_at]):
+                return hold, memory, Heaps(unparsed=True)
+            code = interrupted_malloc(memory, [each.pc for each in hold.threads if not each.in_system_call])
+            heaps = Heaps(unparsed=True) if code else find_heaps(memory)
+            if (tries := tries + 1) == _HOLD_TRIES or not heaps.unparsed:
+                return hold, memory, heaps
+            malloc = code or malloc
             hold.release()
             time.sleep(0.002)
 
     def _look(self, *, freeze: bool) -> Survey:
         """With `freeze` the program's other threads stay held. So they do at exit: by itself it would
         have ended by now, and a watchdog among them must not see the delay."""
-        hold, memory = self._held()
+        hold, memory, heaps = self._held()
         if not self._ledger.in_use():
             raise Undecided("it ended before the scan")
-        exiting = self._question.occasion == Occasion.EXIT
         if not self._device:
-            mailbox = Mailbox(self._ledger, hold.memory, self._thaw, running=not exiting)
+            mailbox = Mailbox(self._ledger, hold.memory, self._thaw, running=not self._question.final)
             self._resources.callback(mailbox.close)
             self._device = Device(mailbox, self._crew)
         survey = survey_host(
-            memory, hold.threads, self._ledger.snapshot(held=True), self._question.asker, self._crew
+            memory, hold.threads, self._ledger.snapshot(held=True), self._question.asker, heaps, self._crew
+        )
+        survey.blocks.unprovable |= survey.blocks.reported & np.isin(
+            survey.blocks.records["site"], list(self._question.unprovable_sites)
         )
         keep = survey.other_program_threads if freeze else []
         hold.release(keep=keep)
@@ -147,13 +177,14 @@ class _Scan:
                 if not self._search_device(second) or self._stood_still(second):
                     return second
         finally:
-            if self._question.occasion != Occasion.EXIT:
+            if not self._question.final:
                 self._thaw()
         raise Undecided("its threads had to run while its device memory was copied out")
 
     def _stood_still(self, survey: Survey) -> bool:
         assert self._device
-        return not (self._device.mailbox.used and survey.other_program_threads and not self._frozen)
+        read_later = self._device.mailbox.used or survey.partly_mapped
+        return not (read_later and survey.other_program_threads and not self._frozen)
 
     def _look_again(self, first: Survey) -> Survey:
         """What the first look found a reference to stays found."""
@@ -175,6 +206,10 @@ class _Scan:
         marks = self._marks(survey)
         candidates = np.flatnonzero(self._asked_about(survey))
         unmarked = candidates[marks[blocks.nodes[candidates]] == 0]
+        if len(unmarked):
+            self._search_rest_of_host(survey)
+            marks = self._marks(survey)
+            unmarked = unmarked[marks[blocks.nodes[unmarked]] == 0]
         in_cuda, in_rocm = blocks.in_cuda[unmarked], blocks.in_rocm[unmarked]
         if in_cuda.any() or in_rocm.any():
             in_context = unmarked[(in_cuda | in_rocm) & (blocks.records["context"][unmarked] != 0)]
@@ -198,6 +233,15 @@ class _Scan:
                     edges = graph.edge_count()
             unsearched[chosen] = False
         return False
+
+    def _search_rest_of_host(self, survey: Survey) -> None:
+        """What is costly to read, or needs the copier's help, waits until a block seems lost."""
+        assert self._device
+        mailbox = self._device.mailbox
+        for data in unread_in_sockets(mailbox, survey.sockets, self._budget):
+            survey.graph.search_bytes(data, spans([0], [len(data)]))
+        if survey.partly_mapped:
+            survey.search(absent_pages(survey.memory, mailbox, survey.partly_mapped, survey.searched))
 
     def _asked_about(self, survey: Survey) -> NDArray[np.bool_]:
         records = survey.blocks.records
@@ -226,12 +270,20 @@ class _Scan:
             marks[blocks.nodes[lost]] = Outcome.UNFREED
         else:
             self._split_lost(survey, marks, lost)
-        outcomes = marks[blocks.nodes[asked]]
-        doubt = doubt if len(lost) else None
-        if Fact.BLIND in survey.facts and (outcomes < Outcome.UNFREED).any():
-            outcomes[outcomes < Outcome.UNFREED] = Outcome.UNFREED
+        born, outcomes = blocks.records["born"], marks[blocks.nodes]
+        doubted = born[lost if doubt else []]
+        found = asked & (outcomes < Outcome.UNFREED)
+        if Fact.BLIND in survey.facts and found.any():
+            outcomes[found], doubted = Outcome.UNFREED, born[asked]
             doubt = "its allocator hides which memory is the driver's, so every block looks referenced"
-        return Judgement(blocks.records["born"][asked], outcomes, doubt)
+        return Judgement(
+            born[asked],
+            outcomes[asked],
+            doubt if len(doubted) else None,
+            doubted,
+            survey.unwalked_heap,
+            born[asked & (outcomes == Outcome.REACHABLE) & _only_through_heap(survey)],
+        )
 
     def _split_lost(self, survey: Survey, marks: Bytes, lost: NDArray[np.intp]) -> None:
         """All are lost either way, so their contents get only a little time."""
@@ -250,3 +302,16 @@ class _Scan:
             (records["born"], np.isin(records["type"], [Type.CUDA_RESERVATION, Type.HIP_RESERVATION]))
         )
         survey.graph.find_leaders(marks, blocks.nodes[lost[order]], Outcome.DEFINITE, Outcome.INDIRECT)
+        reached = self._marks(survey)
+        lost_chunks = 1 + np.flatnonzero(reached[1 : blocks.first_node] == 0) if len(lost) else []
+        survey.graph.mark(reached, lost_chunks, Outcome.IN_LOST_STRUCTURE, interior=True)
+        marks[(marks == Outcome.DEFINITE) & (reached != 0)] = Outcome.IN_LOST_STRUCTURE
+
+
+def _only_through_heap(survey: Survey) -> NDArray[np.bool_]:
+    if not survey.unwalked_heap:
+        return np.zeros(len(survey.blocks.nodes), np.bool_)
+    marks = survey.graph.no_marks()
+    marks[survey.heap_node] = 1
+    survey.graph.mark(marks, [ROOT], 1, interior=False)
+    return np.asarray(marks[survey.blocks.nodes] == 0)

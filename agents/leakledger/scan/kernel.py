@@ -1,29 +1,58 @@
-"""Pointers that the kernel holds for a process: in its epoll sets, and on their way through its pipes."""
+"""Pointers that the kernel holds for a process: in its epoll sets, and on their way through its pipes and
+sockets."""
 
 import ctypes
+import errno
 import fcntl
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
-_libc = ctypes.CDLL(None)
+import numpy as np
+
+from leakledger.ledger import layout
+from leakledger.ledger.layout import MAX_PIECES, WINDOW_BYTES, Born, Piece
+from leakledger.scan.budget import Budget, Undecided
+from leakledger.scan.mailbox import Mailbox
+
+_libc = ctypes.CDLL(None, use_errno=True)
 _EPOLL_DATA = re.compile(r"\bdata: *([0-9a-f]+)")
 _OPEN_FLAGS = re.compile(r"^flags:\s*([0-7]+)", re.MULTILINE)
 
 
-def held_by_kernel(process: Path) -> Iterator[bytes]:
+@dataclass
+class InKernel:
+    contents: list[bytes] = field(default_factory=list)
+    sockets: list[int] = field(default_factory=list)  # descriptors, which only the process itself can read
+    doubt: str | None = None
+
+
+def held_by_kernel(process: Path) -> InKernel:
+    found = InKernel()
+    pipes: dict[str, dict[int, Path]] = defaultdict(dict)  # the open ends of each, by access mode
     for link in (process / "fd").iterdir():
-        with suppress(OSError):
-            target = os.readlink(link)
-            if target == "anon_inode:[eventpoll]":
-                values = _EPOLL_DATA.findall((process / "fdinfo" / link.name).read_text())
-                yield b"".join(int(value, 16).to_bytes(8, "little") for value in values)
-            elif target.startswith("pipe:"):
-                flags = _OPEN_FLAGS.search((process / "fdinfo" / link.name).read_text())
-                if flags and int(flags[1], 8) & os.O_ACCMODE != os.O_WRONLY:
-                    yield _peek(link)
+        target, details = os.readlink(link), process / "fdinfo" / link.name
+        if target == "anon_inode:[eventpoll]":
+            values = _EPOLL_DATA.findall(details.read_text())
+            found.contents.append(b"".join(int(value, 16).to_bytes(8, "little") for value in values))
+        elif target.startswith("pipe:") and (flags := _OPEN_FLAGS.search(details.read_text())):
+            pipes[target][int(flags[1], 8) & os.O_ACCMODE] = link
+        elif target.startswith("socket:"):
+            found.sockets.append(int(link.name))
+    for ends in pipes.values():
+        if not (readable := ends.get(os.O_RDONLY) or ends.get(os.O_RDWR)):
+            continue
+        try:
+            found.contents.append(_peek(readable))
+        except OSError as error:
+            # Another user's pipe, such as standard input under sudo, brings only what others write.
+            if not isinstance(error, PermissionError) or ends.keys() != {os.O_RDONLY}:
+                found.doubt = f"one of its pipes could not be read ({error.strerror})"
+    return found
 
 
 def _peek(pipe: Path) -> bytes:
@@ -36,4 +65,19 @@ def _peek(pipe: Path) -> bytes:
         stack.callback(os.close, sink)
         size = fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, fcntl.fcntl(source, fcntl.F_GETPIPE_SZ))
         copied = _libc.tee(source, sink, ctypes.c_size_t(size), os.SPLICE_F_NONBLOCK)
+        if copied < 0 and (code := ctypes.get_errno()) != errno.EAGAIN:
+            raise OSError(code, os.strerror(code))
         return os.read(copy, copied) if copied > 0 else b""
+
+
+def unread_in_sockets(mailbox: Mailbox, sockets: list[int], budget: Budget) -> Iterator[bytes]:
+    """What the process has sent to itself and not yet received."""
+    for first in range(0, len(sockets), MAX_PIECES):
+        pieces = np.zeros(len(sockets[first : first + MAX_PIECES]), layout.PIECE)
+        pieces["born"], pieces["offset"] = Born.SOCKET, sockets[first : first + MAX_PIECES]
+        answers = mailbox.ask(pieces, budget)
+        for descriptor, size in answers[answers["status"] != Piece.GONE][["offset", "length"]].tolist():
+            data = mailbox.fetch(Born.SOCKET, descriptor, min(size, WINDOW_BYTES), budget)
+            if data is None:
+                raise Undecided("it had sent itself messages that could not be read")
+            yield data

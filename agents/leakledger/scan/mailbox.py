@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from leakledger.ledger import layout
 from leakledger.ledger.file import LedgerFile
-from leakledger.ledger.layout import WINDOW_BYTES, Records
+from leakledger.ledger.layout import WINDOW_BYTES, Born, Fact, Piece, Records
 from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.memory import PAGE
-from leakledger.scan.native import MARGIN, Bytes
+from leakledger.scan.native import MARGIN, Bytes, with_margins
 
 # See native/scan/copier.h.
 HALVES = (PAGE, PAGE + WINDOW_BYTES)
@@ -25,6 +25,7 @@ WHOLE_WINDOW = 2 * WINDOW_BYTES + 2 * PAGE
 _libc = ctypes.CDLL(None)
 _FUTEX, _FUTEX_WAIT, _FUTEX_WAKE = 202, 0, 1
 _PATIENCE = 10.0  # seconds for one request
+_PATIENCE_AFTER_FORK = 1.0  # a driver whose threads stayed with the parent never answers
 _SECONDS_TO_START = 1.0
 _STALL_SECONDS = 0.3
 _SECONDS_TO_SETTLE = 1.0
@@ -46,6 +47,8 @@ class Mailbox:
         self._on_stall = on_stall
         self._ledger = ledger
         self._running = running
+        forked = Fact.FORKED in Fact(int(ledger.header()["facts"]["flags"]))
+        self._patience = _PATIENCE_AFTER_FORK if forked else _PATIENCE
         self._box = np.frombuffer(mmap.mmap(ledger.descriptor, layout.HEADER_BYTES), layout.HEADER, 1)[
             "mailbox"
         ]
@@ -90,6 +93,14 @@ class Mailbox:
     def ask(self, pieces: Records, budget: Budget) -> Records:
         self.post(pieces, budget)
         return self.answer(budget)[: len(pieces)]
+
+    def fetch(self, kind: Born, offset: int, length: int, budget: Budget) -> bytes | None:
+        """One piece that is no block's. None if the copier could not get it."""
+        (answer,) = self.ask(np.array([(kind, offset, length, 0, HALVES[0])], layout.PIECE), budget)
+        if answer["status"] == Piece.FAILED:
+            return None
+        size = min(int(answer["length"]), length) if answer["status"] == Piece.COPIED else 0
+        return self.read_window(HALVES[0], size, with_margins(size))[MARGIN : MARGIN + size].tobytes()
 
     def post(self, pieces: Records, budget: Budget) -> None:
         """Each piece's `status` is where in the window it is to go."""
@@ -140,6 +151,6 @@ class Mailbox:
             if waited > _STALL_SECONDS:
                 self._on_stall()
             absent = waited > _SECONDS_TO_START and not self._box["thread"][0]
-            if absent or waited > _PATIENCE or not self._ledger.in_use():
+            if absent or waited > self._patience or not self._ledger.in_use():
                 raise Undecided("its device memory could not be copied out")
             _futex(self._box["answered"], _FUTEX_WAIT, answered, 50_000_000)

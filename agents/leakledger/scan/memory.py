@@ -25,13 +25,14 @@ _ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
 _PAGES_AT_ONCE = 1 << 18
 _PRESENT, _SWAPPED, _FILE, _GUARD = (np.uint64(1 << bit) for bit in (63, 62, 61, 58))
 _SMAPS_ENTRY = re.compile(
-    r"^(?P<start>[0-9a-f]+)-(?P<end>[0-9a-f]+) (?P<access>\S+) (?P<offset>\S+) \S+ \S+ *(?P<path>[^\n]*)\n"
+    r"^(?P<start>[0-9a-f]+)-(?P<end>[0-9a-f]+) (?P<access>\S+) (?P<offset>\S+) \S+ (?P<inode>\d+) *"
+    r"(?P<path>[^\n]*)\n"
     r"(?P<counts>(?:\w+: +\d[^\n]*\n)*)VmFlags:(?P<flags>[^\n]*)",
     re.MULTILINE,
 )
 _USED = re.compile(r"^(Rss|Anonymous|Swap|Shared_Hugetlb|Private_Hugetlb): +[1-9]", re.MULTILINE)
 _ALSO_MAPPED_ELSEWHERE = re.compile(r"^Shared_\w+: +[1-9]", re.MULTILINE)
-_DEVICE = re.compile(r"/dev/(?!zero|shm/|hugepages/)|anon_inode:|/dmabuf")
+_DEVICE = re.compile(r"/dev/(?!zero|shm/|hugepages/)|anon_inode:(?!\[io_uring])|/dmabuf")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Mapping:
     end: int
     access: str
     offset: int
+    inode: int
     path: str
     flags: frozenset[str]
     used: frozenset[str]  # the counters of smaps that are above zero
@@ -80,6 +82,7 @@ class Memory:
                 int(entry["end"], 16),
                 entry["access"],
                 int(entry["offset"], 16),
+                int(entry["inode"]),
                 entry["path"],
                 frozenset(entry["flags"].split()),
                 frozenset(_USED.findall(entry["counts"])),

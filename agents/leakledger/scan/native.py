@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Sequence
+from enum import IntFlag
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,14 @@ for _name in "graph_new", "heap_walk", "graph_noted", "graph_edge_count":
     getattr(_library, _name).restype = ctypes.c_uint64
 for _name in "graph_search", "graph_link", "graph_mark", "graph_mark_interiors", "graph_find_leaders":
     getattr(_library, _name).restype = ctypes.c_bool
+
+
+class Ints(IntFlag):
+    """Which headers a CPython int may have."""
+
+    NONE = 0
+    WITH_GIL = 1
+    FREE_THREADED = 2
 
 
 def _call(name: str, *arguments: NDArray[Any] | int) -> int:
@@ -58,14 +67,14 @@ def with_margins(size: int) -> Bytes:
 class Graph:
     """Node 0 is the root. The layers' members follow in order, and then any nodes that have no address."""
 
-    def __init__(self, layers: Sequence[tuple[Addresses, Addresses]], node_count: int, python: bool) -> None:
+    def __init__(self, layers: Sequence[tuple[Addresses, Addresses]], node_count: int, ints: Ints) -> None:
         self.node_count = node_count
         self._arrays = [(np.ascontiguousarray(starts), np.ascontiguousarray(ends)) for starts, ends in layers]
         described, first = np.empty(len(layers), LAYER), 1
         for index, (starts, ends) in enumerate(self._arrays):
             described[index] = (starts.ctypes.data, ends.ctypes.data, len(starts), first)
             first += len(starts)
-        self._graph = _checked("graph_new", described, len(layers), node_count, python)
+        self._graph = _checked("graph_new", described, len(layers), node_count, ints)
         weakref.finalize(self, _call, "graph_free", self._graph).atexit = False
 
     def search(self, buffer: Bytes, base: int, size: int, spans: Records) -> None:

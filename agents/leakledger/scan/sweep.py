@@ -1,7 +1,6 @@
-"""Reads every page that a process has touched, once, and has the graph search it."""
+"""Reads pages of a process, each once, and has the graph search them."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -9,19 +8,36 @@ import numpy as np
 from leakledger.ledger.file import SUFFIX
 from leakledger.ledger.layout import Records
 from leakledger.scan.crew import READ_BYTES, Crew
-from leakledger.scan.memory import PAGE, Mapping, Memory
+from leakledger.scan.memory import Mapping, Memory
 from leakledger.scan.native import MARGIN, Bytes, Graph
 from leakledger.scan.spans import Addresses, Source, SpanFinder, holding, of_ranges
 
-_MOST_PAGED_IN = 1 << 30
+
+def touched_pages(memory: Memory) -> tuple[list[tuple[int, int]], list[Mapping]]:
+    """The runs of pages that it has mapped in, and the shared mappings that may have more."""
+    found: list[tuple[int, int]] = []
+    partly_mapped = []
+    for mapping in memory.mappings:
+        if not mapping.searchable or mapping.path.endswith(SUFFIX):
+            continue
+        present = (
+            list(memory.touched(mapping.start, mapping.end, shared=mapping.shared)) if mapping.used else []
+        )
+        if mapping.shared and _size(present) < mapping.end - mapping.start:
+            partly_mapped.append(mapping)
+        found += present
+    return list(of_ranges(found)[["start", "end"]].tolist()), partly_mapped
 
 
 def sweep(
-    memory: Memory, graph: Graph, finders: list[SpanFinder], not_from_drivers: Addresses, crew: Crew
-) -> str | None:
-    """Returns why it had to leave something out, if it did. A driver's pointers to the sorted addresses in
-    `not_from_drivers` do not count."""
-    runs, doubt = _touched_runs(memory)
+    memory: Memory,
+    graph: Graph,
+    finders: list[SpanFinder],
+    not_from_drivers: Addresses,
+    crew: Crew,
+    runs: list[tuple[int, int]],
+) -> None:
+    """A driver's pointers to the sorted addresses in `not_from_drivers` do not count."""
     modules = {m.path for m in memory.mappings if "x" in m.access and os.path.isfile(m.path)}
 
     def search(piece: tuple[int, int, int], buffer: Bytes) -> None:
@@ -45,42 +61,10 @@ def sweep(
 
     pieces = ((start, end, base) for start, end in runs for base in range(start, end, READ_BYTES))
     crew.share(search, pieces, _size(runs))
-    return doubt
-
-
-def _touched_runs(memory: Memory) -> tuple[list[tuple[int, int]], str | None]:
-    found: list[tuple[int, int]] = []
-    doubt = None
-    for mapping in memory.mappings:
-        if not mapping.searchable or mapping.path.endswith(SUFFIX):
-            continue
-        present = (
-            list(memory.touched(mapping.start, mapping.end, shared=mapping.shared)) if mapping.used else []
-        )
-        stored = list(_stored(mapping)) if mapping.shared else []
-        if _size(stored) - _size(present) > _MOST_PAGED_IN:
-            stored, doubt = [], "it maps a large writable file, most of which is not in memory"
-        found += present + stored
-    return list(of_ranges(found)[["start", "end"]].tolist()), doubt
 
 
 def _size(ranges: list[tuple[int, int]]) -> int:
     return sum(end - start for start, end in ranges)
-
-
-def _stored(mapping: Mapping) -> Iterator[tuple[int, int]]:
-    """A shared page keeps its contents while it is not mapped in. Reading a hole in a file that lives in
-    memory would allocate it, so holes are skipped."""
-    if not os.path.isfile(mapping.path):
-        if "Swap" in mapping.used:
-            yield mapping.start, mapping.end
-        return
-    shift = mapping.start - mapping.offset
-    with suppress(OSError), open(mapping.path, "rb", buffering=0) as file:
-        at = mapping.offset
-        while (start := file.seek(at, os.SEEK_DATA)) + shift < mapping.end:
-            at = file.seek(start, os.SEEK_HOLE)
-            yield start // PAGE * PAGE + shift, min(-(-at // PAGE) * PAGE + shift, mapping.end)
 
 
 def _erase_in_drivers(values: Addresses, spans: Records, data: Bytes, base: int) -> None:
@@ -94,7 +78,8 @@ def _erase_in_drivers(values: Addresses, spans: Records, data: Bytes, base: int)
 
 
 def _erase_constants(mapping: Mapping, data: Bytes, base: int) -> None:
-    """A word that is still as the module's file has it was not stored there, whatever it resembles."""
+    """A word that is still as the module's file has it was not stored there, whatever it resembles.
+    Without the file, every word counts."""
     start, end = max(base, mapping.start), min(base + len(data), mapping.end)
     with suppress(OSError), open(mapping.path, "rb", buffering=0) as file:
         content = os.pread(file.fileno(), end - start, mapping.offset + start - mapping.start)

@@ -33,6 +33,7 @@ class Asker:
     thread: int
     stack: int
     registers: bytes
+    interrupted_at: int = 0  # its instruction, if a signal came outside a system call
 
 
 @dataclass
@@ -47,11 +48,6 @@ class Stacks:
 
 def is_libc(mapping: Mapping | None) -> bool:
     return mapping is not None and bool(_LIBC.search(mapping.path))
-
-
-def may_be_in_malloc(memory: Memory, threads: list[Thread]) -> bool:
-    """A heap that is being changed can parse, and be wrong."""
-    return any(not thread.in_system_call and is_libc(memory.mapping_at(thread.pc)) for thread in threads)
 
 
 def survey_stacks(memory: Memory, threads: list[Thread], asker: Asker | None, header: np.void) -> Stacks:

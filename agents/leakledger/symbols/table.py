@@ -39,6 +39,11 @@ class SymbolTable:
         ]
         return min(aliases)[-1] if aliases else None
 
+    def functions(self) -> list[tuple[str, int, int]]:
+        """Each one's name, start and end."""
+        rows = self._symbols[["name", "start", "size"]].tolist()
+        return [(self._string(offset), start, start + size) for offset, start, size in rows]
+
     def _string(self, offset: int) -> str:
         end = max(self._names.find(b"\0", offset), offset)
         return self._names[offset:end].decode(errors="backslashreplace")

@@ -28,7 +28,7 @@ _INDENT = 5
 _MEANINGS: dict[Kind | Reason, str] = {
     "definite": "Never freed, and nothing points to it any more.",
     "indirect": "Only other lost blocks point to it.",
-    "interior": "Only a pointer into its middle is left.",
+    "interior": "Only a pointer into its middle, or just before it, is left.",
     "growth": "This site keeps accumulating blocks.",
     "unfreed": "Never freed, and no scan could decide whether it is lost.",
 }

@@ -1,7 +1,8 @@
 /* Reads CUDA memory for the copier, on a stream that waits for none of the workload's. */
 #include "backend/cuda.h"
+#include "backend/cuda_arrays.h"
 #include "backend/cuda_driver.h"
-#include "backend/cuda_types.h"
+#include "backend/rows.h"
 
 /* A persistent kernel never ends, and the process must still exit. */
 #define QUEUE_PATIENCE (3000 * MILLISECOND)
@@ -42,10 +43,40 @@ static bool is_mapped(word address) {
     return CUDA(cuPointerGetAttribute, &mapped, CUDA_ATTRIBUTE_MAPPED, address) == 0 && mapped;
 }
 
+static bool read_array_rows(word array, struct shape shape, uint64_t slice, uint64_t row, uint64_t count,
+                            void *destination) {
+    struct cuda_copy_3d rows = {
+        .from = {.y = row, .z = slice, .type = CUDA_MEMORY_TYPE_ARRAY, .array = array},
+        .to = {.type = CUDA_MEMORY_TYPE_HOST, .host = destination, .pitch = shape.row_bytes, .height = count},
+        .row_bytes = shape.row_bytes,
+        .height = count,
+        .depth = 1,
+    };
+    return CUDA(cuMemcpy3DAsync_v2, &rows, stream) == 0 && CUDA(cuStreamSynchronize, stream) == 0;
+}
+
+/* A mipmapped array's levels follow each other. */
+static bool read_array(const struct copy *copy) {
+    word array = copy->block->address;
+    for (uint64_t level = 0, start = 0; start < copy->offset + copy->length; level++) {
+        struct cuda_array_3d its;
+        bool found = copy->block->flags & BLOCK_MIPMAPPED
+                         ? CUDA(cuMipmappedArrayGetLevel, &array, copy->block->address, (unsigned)level) == 0
+                         : level == 0;
+        if (!found || CUDA(cuArray3DGetDescriptor_v2, &its, array) != 0) return false;
+        struct cuda_array_3d row = {.width = its.width, .format = its.format, .channels = its.channels};
+        struct shape shape = {cuda_array_bytes(row, 0), its.height, its.depth};
+        if (!shape.row_bytes || !copy_rows(copy, start, array, shape, read_array_rows)) return false;
+        start += shape_bytes(shape);
+    }
+    return true;
+}
+
 bool cuda_copy(const struct copy *copy) {
     const struct block *block = copy->block;
     if (cuda_any_capture() || !enter(block->context ? block->context : cuda_any_context())) return false;
     if (!copy->length) return wait_for_queued_work();
+    if (!(block->flags & BLOCK_RANGE)) return read_array(copy);
     /* The driver takes an address that it does not know for host memory, and would read it. */
     word source = block->address + copy->offset;
     return is_mapped(source) && is_mapped(source + copy->length - 1) &&

@@ -1,6 +1,7 @@
 /* Our own calls into the CUDA driver, and the contexts and captures that decide when they are safe. */
 #pragma once
 
+#include "backend/cuda_types.h"
 #include "hook/hook.h"
 
 /* clang-format off */
@@ -20,6 +21,9 @@
     X(cuStreamIsCapturing, word, int *)                        \
     X(cuMemcpyAsync, word, word, size_t, word)                 \
     X(cuMemcpyDtoHAsync_v2, void *, word, size_t, word)        \
+    X(cuMemcpy3DAsync_v2, const struct cuda_copy_3d *, word)   \
+    X(cuArray3DGetDescriptor_v2, struct cuda_array_3d *, word) \
+    X(cuMipmappedArrayGetLevel, word *, word, unsigned)        \
     X(cuMemGetInfo_v2, size_t *, size_t *)                     \
     X(cuMemGetAddressRange_v2, word *, size_t *, word)         \
     X(cuPointerGetAttributes, unsigned, int *, void **, word)  \

@@ -101,21 +101,28 @@ void handle_unmap_range(struct call *call) {
     copier_admit(excluded);
 }
 
-void acquire_array(struct call *call, uint64_t bytes) {
-    acquire_sized(call, bytes, bytes ? SPACE_DEVICE : SPACE_HANDLE);
+/* HIP's arrays are not copied out, so one that is fit for pointers leaves a scan in doubt. */
+void acquire_array(struct call *call, struct cuda_array_3d array, uint32_t levels) {
+    struct block block = created(call);
+    block.size = cuda_array_bytes(array, levels);
+    bool of_words = array.format == CUDA_FORMAT_UNSIGNED_32 || array.format == CUDA_FORMAT_SIGNED_32;
+    if (block.size && (is_cudas(call) ? array.format <= CUDA_FORMAT_FLOAT : of_words))
+        block.flags |= BLOCK_CONTENTS | (levels ? BLOCK_MIPMAPPED : 0);
+    acquire(call, &block, block.size ? SPACE_DEVICE : SPACE_HANDLE);
 }
 
 void handle_array_2d(struct call *call) {
     const struct cuda_array_2d *array = (const void *)ARGUMENT(call, details);
     if (!allocate(call, SPACE_DEVICE, 0)) return;
     struct cuda_array_3d flat = {array->width, array->height, 0, array->format, array->channels, 0};
-    acquire_array(call, cuda_array_bytes(flat, 0));
+    acquire_array(call, flat, 0);
 }
 
 void handle_array_3d(struct call *call) {
     const struct cuda_array_3d *array = (const void *)ARGUMENT(call, details);
+    uint32_t levels = (uint32_t)ARGUMENT(call, size);
     if (allocate(call, SPACE_DEVICE, 0))
-        acquire_array(call, cuda_array_bytes(*array, (uint32_t)ARGUMENT(call, size)));
+        acquire_array(call, *array, call->hook->size && !levels ? 1 : levels);
 }
 
 void handle_view(struct call *call) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cuda_driver.h"
+#include "backend/cuda_types.h"
 #include "backend/hip_runtime.h"
 
 static inline bool is_cudas(const struct call *call) { return call->hook->type >= TYPE_CUDA_POINTER; }
@@ -34,7 +35,7 @@ static inline bool allocate(struct call *call, enum space space, uint64_t reques
 
 void acquire_sized(struct call *call, uint64_t size, enum space space);
 /* An array with no memory of its own is a handle. */
-void acquire_array(struct call *call, uint64_t bytes);
+void acquire_array(struct call *call, struct cuda_array_3d array, uint32_t levels);
 
 /* A graph's allocation has memory only between a launch and its free, and we do not see launches. */
 static inline uint16_t flags_in_graph(const struct call *call) {

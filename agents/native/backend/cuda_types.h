@@ -15,6 +15,10 @@ enum {
     CUDA_ATTRIBUTE_IS_MANAGED = 8,
     CUDA_ATTRIBUTE_MAPPED = 13,
     CUDA_MEMORY_TYPE_HOST = 1,
+    CUDA_MEMORY_TYPE_ARRAY = 3,
+    CUDA_FORMAT_UNSIGNED_32 = 0x03,
+    CUDA_FORMAT_SIGNED_32 = 0x0a,
+    CUDA_FORMAT_FLOAT = 0x20, /* the last of the formats that are plain numbers */
     CUDA_ALLOCATION_MANAGED = 2,
     CUDA_LOCATION_HOST = 2,
     CUDA_LOCATION_LAST_ON_HOST = 4,
@@ -41,6 +45,17 @@ struct cuda_array_2d {
 struct cuda_array_3d {
     size_t width, height, depth;
     uint32_t format, channels, flags;
+};
+
+struct cuda_copy_3d {
+    struct {
+        size_t x, y, z, level;
+        uint32_t type;
+        void *host;
+        uint64_t device, array, reserved;
+        size_t pitch, height;
+    } from, to;
+    size_t row_bytes, height, depth;
 };
 
 struct cuda_allocation_properties {

@@ -1,7 +1,6 @@
 /* Handlers for the rows of hip_hooks.def. */
 #include "backend/hip.h"
 
-#include "backend/cuda_arrays.h"
 #include "backend/cuda_like.h"
 #include "backend/hip_types.h"
 #include "hook/callbacks.h"
@@ -33,14 +32,17 @@ static void handle_stream_ordered(struct call *call) {
     acquire(call, &block, SPACE_DEVICE);
 }
 
-/* An element is counted as so many channels of one byte. */
+/* An element is counted as so many channels of one byte, or of 32 bits if it has such integers. */
 static void allocate_by_channels(struct call *call, const word extent[3], word levels, word flags) {
     enum { BYTES = 0x01 };
     if (!allocate(call, SPACE_DEVICE, 0)) return;
-    const int *bits = ((const struct hip_channels *)ARGUMENT(call, details))->bits;
+    const struct hip_channels *channels = (const void *)ARGUMENT(call, details);
+    const int *bits = channels->bits;
     uint32_t bytes = (uint32_t)(bits[0] + bits[1] + bits[2] + bits[3]) / 8;
     struct cuda_array_3d array = {extent[0], extent[1], extent[2], BYTES, bytes, (uint32_t)flags};
-    acquire_array(call, cuda_array_bytes(array, (uint32_t)levels));
+    if (bits[0] == 32 && channels->kind != HIP_CHANNEL_FLOAT)
+        array.format = CUDA_FORMAT_UNSIGNED_32, array.channels /= 4;
+    acquire_array(call, array, (uint32_t)levels);
 }
 
 static void handle_channels_2d(struct call *call) {

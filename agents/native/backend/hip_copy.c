@@ -71,6 +71,7 @@ bool hip_copy(const struct copy *copy) {
     const struct block *block = copy->block;
     if (hip_any_capture() || !enter(block->context ? block->context : 1)) return false;
     if (!copy->length) return wait_for_queued_work();
+    if (!(block->flags & BLOCK_RANGE)) return false;
     bool in_graph = block->flags & BLOCK_UNPROVABLE;
     word source = block->address + copy->offset;
     return !in_graph && is_readable(block, source) && is_readable(block, source + copy->length - 1) &&

@@ -13,10 +13,11 @@ enum {
     HIP_EVENT_DISABLE_TIMING = 2,
     HIP_COPY_DEFAULT = 4,
     HIP_LOCATION_DEVICE = 1,
+    HIP_CHANNEL_FLOAT = 2,
 };
 
 struct hip_channels {
-    int bits[4];
+    int bits[4], kind;
 };
 
 struct hip_pitched {

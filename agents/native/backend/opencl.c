@@ -22,24 +22,35 @@ static void note_shortage(struct call *call, enum space space, uint64_t request)
     if (header) shortage_record(site_of_call(call, space), request, 0, header->opencl_capacity, false);
 }
 
-/* Forwards a call whose last argument is for its status, and records a want of memory. */
-static inline void allocate(struct call *call, uint64_t request) {
-    word *status_at = &call->arguments[call->hook->words - 1];
-    int32_t status = 0;
-    if (!*status_at) *status_at = (word)&status;
+/* Forwards a call whose last argument is for its status, and returns what it made. Some drivers return a
+ * dummy beside an error, which the program need not release, and may. */
+static inline word create(struct call *call, int32_t *status) {
+    enum { UNTOUCHED = INT32_MAX };
+    word *status_at = &call->arguments[call->hook->words - 1], theirs = *status_at;
+    int32_t ours = UNTOUCHED;
+    *status_at = (word)&ours;
     call_forward(call);
-    if (call->result) return;
-    status = *(const int32_t *)*status_at;
+    if (theirs && ours != UNTOUCHED) *(int32_t *)theirs = ours;
+    if (status) *status = ours;
+    if (ours == 0 || ours == UNTOUCHED) return call->result;
+    frees_forget(call->hook->type, call->result);
+    return 0;
+}
+
+/* The same, and records a want of memory. */
+static inline word allocate(struct call *call, uint64_t request) {
+    int32_t status;
+    word made = create(call, &status);
     if (status == OPENCL_MEM_OBJECT_ALLOCATION_FAILURE || status == OPENCL_OUT_OF_RESOURCES ||
         status == OPENCL_OUT_OF_HOST_MEMORY || (status == OPENCL_INVALID_BUFFER_SIZE && request))
         note_shortage(call, call->hook->space ? call->hook->space : SPACE_DEVICE, request);
+    return made;
 }
 
 /* A callback that fires at unknown times keeps its user data, and a linker's is also handed the new program.
  */
 static void handle_create(struct call *call) {
-    call_forward(call);
-    struct block block = call_block(call, call->result);
+    struct block block = call_block(call, create(call, NULL));
     if (block.address && ARGUMENT(call, callback)) {
         hold(ARGUMENT(call, user_data));
         if (call->hook->context) block.flags |= BLOCK_UNPROVABLE;
@@ -50,13 +61,13 @@ static void handle_create(struct call *call) {
 static void handle_context(struct call *call) {
     handle_create(call);
     struct header *header = ledger_header();
-    if (call->result && header) header->opencl_capacity = opencl_capacity(call->result);
+    if (header && blocks_has(TYPE_CL_OBJECT, call->result))
+        header->opencl_capacity = opencl_capacity(call->result);
 }
 
 /* A device's default queue can be asked for, and creating it again adds a reference. */
 static void handle_queue(struct call *call) {
-    call_forward(call);
-    struct block block = call_block(call, call->result);
+    struct block block = call_block(call, create(call, NULL));
     for (const word *at = (const word *)ARGUMENT(call, details); block.address && at && *at; at += 2)
         if (at[0] == OPENCL_QUEUE_PROPERTIES && at[1] & OPENCL_QUEUE_ON_DEVICE)
             block.flags |= BLOCK_SHARED | BLOCK_UNPROVABLE;
@@ -65,14 +76,12 @@ static void handle_queue(struct call *call) {
 
 /* An extension's own kind of object need not begin with a dispatch table. */
 static void handle_extension_object(struct call *call) {
-    call_forward(call);
-    call_acquire(call, call_block(call, call->result), SPACE_HANDLE);
+    call_acquire(call, call_block(call, create(call, NULL)), SPACE_HANDLE);
 }
 
 /* It gives its queues back, and a block has room for one parent. The count comes before the list. */
 static void handle_command_buffer(struct call *call) {
-    call_forward(call);
-    if (!call->result) return;
+    if (!create(call, NULL)) return;
     const word *queues = (const word *)ARGUMENT(call, details);
     struct block block = call_block(call, call->result);
     block.parent = queues[0];
@@ -84,8 +93,7 @@ static void handle_command_buffer(struct call *call) {
 /* A buffer that uses the program's memory gives the pointer to it back. The scan reads that memory where
  * it lies: the program may have freed it, and a copy would then crash in the driver. */
 static void handle_buffer(struct call *call) {
-    allocate(call, ARGUMENT(call, size));
-    struct block block = call_block(call, call->result);
+    struct block block = call_block(call, allocate(call, ARGUMENT(call, size)));
     block.parent_type = 0;
     if (ARGUMENT(call, details) & OPENCL_MEM_USE_HOST_PTR) block.flags &= (uint16_t)~BLOCK_CONTENTS;
     else block.parent = 0;
@@ -95,8 +103,7 @@ static void handle_buffer(struct call *call) {
 /* A sub-buffer, or an image over a buffer, has no memory of its own but keeps its parent's alive. An
  * image that uses the program's memory gives the pointer to it back. */
 static void handle_memory(struct call *call) {
-    allocate(call, 0);
-    struct block block = call_block(call, call->result);
+    struct block block = call_block(call, allocate(call, 0));
     if (!block.address) return;
     if (!block.parent)
         block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_ASSOCIATED_MEMOBJECT);
@@ -107,6 +114,8 @@ static void handle_memory(struct call *call) {
     }
     block.size = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_SIZE);
     block.parent = opencl_info(block.address, SLOT_clGetMemObjectInfo, OPENCL_MEM_HOST_PTR);
+    if (!block.parent && opencl_memory_type(block.address) != OPENCL_MEM_OBJECT_PIPE)
+        block.flags |= BLOCK_CONTENTS;
     acquire_object(call, &block, SPACE_DEVICE);
 }
 
@@ -124,8 +133,7 @@ static void handle_list(struct call *call) {
 }
 
 static void handle_clone(struct call *call) {
-    call_forward(call);
-    struct block block = call_block(call, call->result);
+    struct block block = call_block(call, create(call, NULL));
     if (block.address) block.parent = opencl_info(block.address, SLOT_clGetKernelInfo, OPENCL_KERNEL_PROGRAM);
     acquire_object(call, &block, SPACE_HANDLE);
 }
@@ -157,9 +165,9 @@ static void handle_release_device(struct call *call) {
 
 /* clSVMAlloc gives no reason for a failure. */
 static void handle_pointer(struct call *call) {
-    if (call->hook->details) allocate(call, ARGUMENT(call, size));
-    else call_forward(call);
-    call_acquire(call, call_block(call, call->result), call->hook->space);
+    word made =
+        call->hook->details ? allocate(call, ARGUMENT(call, size)) : (call_forward(call), call->result);
+    call_acquire(call, call_block(call, made), call->hook->space);
 }
 
 /* The count and the list are two arguments in a row. */
@@ -230,8 +238,7 @@ static void handle_native_kernel(struct call *call) {
 /* The mapped memory is the driver's, but what it holds is the program's, and through it the buffer is in use.
  */
 static void handle_map(struct call *call) {
-    call_forward(call);
-    if (!call->result) return;
+    if (!create(call, NULL)) return;
     struct block block = call_block(call, call->result);
     block.parent_type = TYPE_CL_OBJECT;
     call_acquire(call, block, SPACE_HANDLE);

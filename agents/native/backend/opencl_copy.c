@@ -1,6 +1,9 @@
 /* Reads OpenCL memory for the copier, on a queue of its own. */
 #include "backend/opencl.h"
 #include "backend/opencl_icd.h"
+#include "backend/rows.h"
+
+#include <string.h>
 
 enum { MAX_DEVICES = 64, BLOCKING = 1 };
 
@@ -83,6 +86,36 @@ static bool read_through_another(const struct copy *copy) {
     return read;
 }
 
+static word image_info(word image, word question) {
+    return opencl_info(image, SLOT_clGetImageInfo, question);
+}
+
+/* Through a buffer, which also works for an image that the host is not allowed to read. */
+static bool read_image_rows(word image, struct shape shape, uint64_t slice, uint64_t row, uint64_t count,
+                            void *destination) {
+    size_t origin[] = {0, row, slice}, region[] = {image_info(image, OPENCL_IMAGE_WIDTH), count, 1};
+    struct copy staged = {.length = count * shape.row_bytes, .destination = destination};
+    word staging = OPENCL(context, clCreateBuffer, 0, staged.length);
+    if (!staging) return false;
+    bool read =
+        succeeded(OPENCL(queue, clEnqueueCopyImageToBuffer, image, staging, (word)origin, (word)region)) &&
+        read_buffer(staging, 0, &staged);
+    OPENCL(staging, clReleaseMemObject, 0);
+    return read;
+}
+
+/* An array of images has them in its next dimension. The block's size may include the driver's padding. */
+static bool read_image(const struct copy *copy) {
+    word image = copy->block->address, images = image_info(image, OPENCL_IMAGE_ARRAY_SIZE);
+    struct shape shape = {image_info(image, OPENCL_IMAGE_WIDTH) *
+                              image_info(image, OPENCL_IMAGE_ELEMENT_SIZE),
+                          image_info(image, OPENCL_IMAGE_HEIGHT), image_info(image, OPENCL_IMAGE_DEPTH)};
+    if (opencl_memory_type(image) == OPENCL_MEM_OBJECT_IMAGE1D_ARRAY) shape.height = images, shape.depth = 0;
+    else if (images > 1) shape.depth = images;
+    memset(copy->destination, 0, copy->length);
+    return shape.row_bytes && copy_rows(copy, 0, image, shape, read_image_rows);
+}
+
 static bool read_unified(const struct copy *copy) {
     word platform = opencl_info(device, SLOT_clGetDeviceInfo, OPENCL_DEVICE_PLATFORM);
     word found =
@@ -106,6 +139,7 @@ bool opencl_copy(const struct copy *copy) {
     if (block->type == TYPE_CL_SVM)
         return succeeded(OPENCL(queue, clEnqueueSVMMemcpy, BLOCKING, (word)copy->destination,
                                 block->address + copy->offset, copy->length));
+    if (opencl_memory_type(block->address) > OPENCL_MEM_OBJECT_BUFFER) return read_image(copy);
     word flags = opencl_info(block->address, SLOT_clGetMemObjectInfo, OPENCL_MEM_FLAGS);
     if (flags & (OPENCL_MEM_HOST_WRITE_ONLY | OPENCL_MEM_HOST_NO_ACCESS)) return read_through_another(copy);
     /* The workload may free its own memory as soon as it has released the buffer over it. */

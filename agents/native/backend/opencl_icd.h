@@ -15,10 +15,19 @@ enum {
     OPENCL_DEVICE_PARENT_DEVICE = 0x1042,
     OPENCL_CONTEXT_DEVICES = 0x1081,
     OPENCL_QUEUE_PROPERTIES = 0x1093,
+    OPENCL_MEM_TYPE = 0x1100,
     OPENCL_MEM_FLAGS = 0x1101,
     OPENCL_MEM_SIZE = 0x1102,
     OPENCL_MEM_HOST_PTR = 0x1103,
     OPENCL_MEM_ASSOCIATED_MEMOBJECT = 0x1107,
+    OPENCL_MEM_OBJECT_BUFFER = 0x10f0,
+    OPENCL_MEM_OBJECT_IMAGE1D_ARRAY = 0x10f5,
+    OPENCL_MEM_OBJECT_PIPE = 0x10f7,
+    OPENCL_IMAGE_ELEMENT_SIZE = 0x1111,
+    OPENCL_IMAGE_WIDTH = 0x1114,
+    OPENCL_IMAGE_HEIGHT = 0x1115,
+    OPENCL_IMAGE_DEPTH = 0x1116,
+    OPENCL_IMAGE_ARRAY_SIZE = 0x1117,
     OPENCL_KERNEL_PROGRAM = 0x1194,
     OPENCL_QUEUE_ON_DEVICE = 1 << 2,
     OPENCL_MEM_USE_HOST_PTR = 1 << 3,
@@ -39,12 +48,14 @@ enum opencl_slot {
     SLOT_clCreateBuffer = 14,
     SLOT_clReleaseMemObject = 18,
     SLOT_clGetMemObjectInfo = 20,
+    SLOT_clGetImageInfo = 21,
     SLOT_clGetKernelInfo = 39,
     SLOT_clWaitForEvents = 41,
     SLOT_clReleaseEvent = 44,
     SLOT_clFinish = 47,
     SLOT_clEnqueueReadBuffer = 48,
     SLOT_clEnqueueCopyBuffer = 50,
+    SLOT_clEnqueueCopyImageToBuffer = 54,
     SLOT_clGetExtensionFunctionAddressForPlatform = 107,
     SLOT_clEnqueueSVMMemcpy = 129,
 };
@@ -58,6 +69,10 @@ word opencl_call(word object, enum opencl_slot slot, const word arguments[9]);
 
 /* A word-sized answer of one of the clGet*Info functions, or 0. */
 word opencl_info(word object, enum opencl_slot slot, word question);
+static inline word opencl_memory_type(word object) {
+    return opencl_info(object, SLOT_clGetMemObjectInfo, OPENCL_MEM_TYPE);
+}
+
 /* The memory of a context's first device, or 0. */
 uint64_t opencl_capacity(word context);
 /* Hooks the table that an object dispatches through, unless that has been done. */

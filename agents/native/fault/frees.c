@@ -56,7 +56,7 @@ static __attribute__((noinline)) void record(const struct call *call, uint32_t s
         details.allocated = block->allocated;
         details.freed = block->freed;
     }
-    fault_record(call, site, &details);
+    fault_record(call, site ? site : site_of_call(call, SPACE_HANDLE), &details);
     /* A stale copy of a live block's address could hide its loss. */
     explicit_bzero(&details.address, sizeof details.address);
 }
@@ -104,7 +104,7 @@ static bool is_released_again(const struct call *call, word address) {
 static inline bool begin(struct call *call, struct released *released, uint32_t *site) {
     word address = ARGUMENT(call, subject);
     bool programs = address && run_folder() && !is_driver(call->frame[1]);
-    *site = programs ? site_of_call(call, SPACE_HANDLE) : 0;
+    *site = programs ? site_of_use(call) : 0;
     blocks_release_into(call->hook->type, address, released);
     if (released->block.born && released->block.references == 1 && released->block.site)
         bury(&released->block, *site);
@@ -153,7 +153,7 @@ void handle_silent_release(struct call *call) {
 void frees_check_object(const struct call *call, word object, bool only_memory) {
     const struct grave *grave = find_grave(TYPE_CL_OBJECT, object);
     if (grave && is_gone(grave, object) && (grave->size || !only_memory) && !is_driver(call->frame[1]))
-        record(call, site_of_call(call, SPACE_HANDLE), FAULT_USE_AFTER_RELEASE, object, grave, 0);
+        record(call, site_of_use(call), FAULT_USE_AFTER_RELEASE, object, grave, 0);
 }
 
 void frees_abandon(void) {

@@ -1,8 +1,9 @@
-/* Stands in for the default action of the fatal signals. Whoever asks is told that the default is in place. A
- * program's own handler gets the signal directly, but for SIGABRT, where we must see whether it returns. */
+/* A program's own handler gets its signal directly, but for SIGABRT, where we must see whether it returns. */
+#include "fault/signals.h"
 #include "fault/crash.h"
-#include "fault/watch.h"
 #include "hook/next.h"
+#include "scan/terminate.h"
+#include "stack/objects.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -11,11 +12,16 @@
 
 enum { PATIENCE_SECONDS = 2, ROOM_NEEDED = 4096 };
 
-static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-static bool watching;
+#define BIT(number) (UINT64_C(1) << (number))
+#define FATAL (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGILL) | BIT(SIGFPE) | BIT(SIGABRT))
+#define TERMINATING                                                                                          \
+    (BIT(SIGHUP) | BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGUSR1) | BIT(SIGUSR2) | BIT(SIGPIPE) | BIT(SIGALRM) |  \
+     BIT(SIGTERM) | BIT(SIGXCPU))
+
+static uint64_t watched;
 static struct sigaction abort_handler;
 
-static int real_sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+int signals_real_action(int number, const struct sigaction *action, struct sigaction *old) {
     static word next;
     return ((__typeof__(&sigaction))next_cached(&next, "sigaction"))(number, action, old);
 }
@@ -36,7 +42,7 @@ static void raise_again(int number, siginfo_t *information, long thread) {
     sigemptyset(&set);
     sigaddset(&set, number);
     syscall(SYS_rt_sigprocmask, SIG_BLOCK, &set, NULL, 8);
-    real_sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    signals_real_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     if (syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, number, information) != 0)
         syscall(SYS_tgkill, getpid(), thread, number);
 }
@@ -48,6 +54,19 @@ static void on_fatal(int number, siginfo_t *information, void *context);
 static struct sigaction ours(int number) {
     int flags = SA_SIGINFO | SA_NODEFER | SA_RESETHAND | (number == SIGSEGV ? SA_ONSTACK : 0);
     return (struct sigaction){.sa_sigaction = on_fatal, .sa_flags = flags};
+}
+
+/* Nothing of the program's may run on this thread after the signal, so all others are blocked. A goroutine's
+ * stack has no room for a handler, and Go gives each thread an alternate one. */
+static struct sigaction ours_to_terminate(void) {
+    struct sigaction action = {.sa_sigaction = terminate_on_signal,
+                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    sigfillset(&action.sa_mask);
+    return action;
+}
+
+static bool is_default_in_disguise(word handler) {
+    return handler == (word)on_fatal || handler == (word)terminate_on_signal;
 }
 
 static bool has_room(const ucontext_t *context) {
@@ -71,7 +90,7 @@ static bool describe(int number, const siginfo_t *information, const ucontext_t 
     if (timer < 0) return false;
     if (sigsetjmp(give_up, 1) == 0) {
         struct sigaction standing_in = ours(number);
-        real_sigaction(number, &standing_in, NULL);
+        signals_real_action(number, &standing_in, NULL);
         syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (number - 1)}, NULL, 8);
         crash_describe(number, information, context);
     }
@@ -93,20 +112,16 @@ static void on_fatal(int number, siginfo_t *information, void *context) {
     raise_again(number, information, thread);
 }
 
-static bool is_watched(int number) {
-    for (size_t i = 0; LOAD(watching) && i < COUNT(fatal); i++)
-        if (fatal[i] == number) return true;
-    return false;
-}
+static bool is_watched(int number) { return number > 0 && number < 64 && LOAD(watched) & BIT(number); }
 
 static __attribute__((noinline)) void record_if_aborting(int number, siginfo_t *information, void *context) {
     int saved = errno;
     long thread = syscall(SYS_gettid), other;
     struct sigaction theirs;
-    if (real_sigaction(number, NULL, &theirs) == 0 && become_recorder(thread, &other)) {
+    if (signals_real_action(number, NULL, &theirs) == 0 && become_recorder(thread, &other)) {
         bool aborting = describe(number, information, context, thread) && crash_in_abort();
         if (aborting) crash_save();
-        real_sigaction(number, &theirs, NULL);
+        signals_real_action(number, &theirs, NULL);
         STORE(recorder, aborting ? -1 : 0);
     }
     errno = saved;
@@ -122,22 +137,25 @@ static void on_abort(int number, siginfo_t *information, void *context) {
 
 /* Puts ours in front of the action that the program has just set, or had set before we watched. */
 static void stand_in(int number) {
-    struct sigaction theirs, standing_in = ours(number);
-    if (real_sigaction(number, NULL, &theirs) != 0 || is_ours((word)theirs.sa_handler)) return;
+    /* The kernel spares a namespace's first process every default action. */
+    if (BIT(number) & TERMINATING && getpid() == 1) return;
+    struct sigaction theirs, standing_in = BIT(number) & FATAL ? ours(number) : ours_to_terminate();
+    if (signals_real_action(number, NULL, &theirs) != 0 || is_ours((word)theirs.sa_handler)) return;
     if (theirs.sa_handler == SIG_DFL) {
-        real_sigaction(number, &standing_in, NULL);
+        signals_real_action(number, &standing_in, NULL);
     } else if (number == SIGABRT && theirs.sa_handler != SIG_IGN) {
         abort_handler = theirs;
         theirs.sa_sigaction = on_abort;
         theirs.sa_flags |= SA_SIGINFO;
-        real_sigaction(number, &theirs, NULL);
+        signals_real_action(number, &theirs, NULL);
     }
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
-    int result = real_sigaction(number, action, old);
+    int result = signals_real_action(number, action, old);
     if (result != 0 || !is_watched(number)) return result;
-    if (old && old->sa_sigaction == on_fatal) *old = (struct sigaction){.sa_handler = SIG_DFL};
+    if (old && is_default_in_disguise((word)old->sa_handler))
+        *old = (struct sigaction){.sa_handler = SIG_DFL};
     if (old && old->sa_sigaction == on_abort) *old = abort_handler;
     if (action) stand_in(number);
     return result;
@@ -146,7 +164,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 static sighandler_t set_handler(word real, int number, sighandler_t handler) {
     sighandler_t old = ((__typeof__(&signal))real)(number, handler);
     if (old == SIG_ERR || !is_watched(number)) return old;
-    if ((word)old == (word)on_fatal) old = SIG_DFL;
+    if (is_default_in_disguise((word)old)) old = SIG_DFL;
     if ((word)old == (word)on_abort) old = abort_handler.sa_handler;
     stand_in(number);
     return old;
@@ -163,9 +181,15 @@ SETS_HANDLER(signal)
 SETS_HANDLER(__sysv_signal)
 SETS_HANDLER(sysv_signal)
 SETS_HANDLER(bsd_signal)
+SETS_HANDLER(ssignal)
+SETS_HANDLER(sigset)
 
-void signals_watch(void) {
-    if (__atomic_exchange_n(&watching, true, __ATOMIC_ACQ_REL)) return;
-    crash_prepare();
-    for (size_t i = 0; i < COUNT(fatal); i++) stand_in(fatal[i]);
+static void watch(uint64_t numbers) {
+    uint64_t fresh = numbers & ~__atomic_fetch_or(&watched, numbers, __ATOMIC_ACQ_REL);
+    if (fresh & FATAL) crash_prepare();
+    for (; fresh; fresh &= fresh - 1) stand_in(__builtin_ctzll(fresh));
 }
+
+void signals_watch_fatal(void) { watch(FATAL); }
+
+void signals_watch_terminating(void) { watch(TERMINATING); }

@@ -1,5 +1,6 @@
 #include "fault/watch.h"
 
+#include "fault/signals.h"
 #include "hook/lookup.h"
 
 #include <dlfcn.h>
@@ -31,7 +32,7 @@ void faults_refresh(void) {
     STORE(seen, loaded);
     struct found found = {0};
     objects_each(collect, &found);
-    if (found.count) signals_watch();
+    if (found.count) signals_watch_fatal();
     for (size_t i = 0; i < found.count; i++) {
         struct object object;
         /* Opening it waits until a thread that is loading it has finished with its imports. */

@@ -6,5 +6,4 @@
 /* Call when libraries may have been loaded. Calls the loader. */
 void faults_refresh(void);
 
-void signals_watch(void);
 void complaints_watch(const struct object *object);

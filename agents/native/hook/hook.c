@@ -109,6 +109,11 @@ struct dispatched {
 struct dispatched hook_dispatch(struct call *call, struct binding *binding, const word *frame);
 __attribute__((no_sanitize_address)) struct dispatched
 hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
+    if (__builtin_expect(!*LOAD(fork_canary), 0)) {
+        int saved = errno;
+        catch_up_with_fork();
+        errno = saved;
+    }
     struct current outer = current;
     const struct hook *hook = binding->hook;
     static THREAD_LOCAL int *error;
@@ -174,7 +179,7 @@ void call_acquire_block(struct call *call, struct block *block, enum space space
 }
 
 void call_retain(struct call *call, word address) {
-    if (!blocks_retain(call->hook->type, address, site_of_call(call, SPACE_HANDLE)))
+    if (!blocks_retain(call->hook->type, address, site_of_use(call)))
         call_acquire(call, call_block(call, address), SPACE_HANDLE);
     call->acquired = true;
 }

@@ -5,6 +5,7 @@
 #include "backend/hsa.h"
 #include "backend/opencl.h"
 #include "backend/openmp.h"
+#include "backend/vulkan.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
 #include "hook/next.h"
@@ -234,11 +235,13 @@ struct answer lookup_intercept(void *handle, const char *name, word caller);
 struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
     if (!name) return answer;
-    opening_finish();
+    opening_finish(caller);
     bool cuda = has_prefix(name, 'u'), opencl = has_prefix(name, 'l'), amd = is_amds(name),
          openmp = openmp_may_hook(name), driver = is_driver(caller);
     const struct hook *extension = is_module_init(name) ? extension_hook(handle, name) : NULL;
     if (extension) return answer_for(extension, handle, caller);
+    if (vulkan_entry_hook(name) && handle != RTLD_NEXT && handle != RTLD_DEFAULT)
+        return answer_for(vulkan_entry_hook(name), handle, caller);
     const struct hook *hook = opencl ? NULL : exported_hook(name);
     if (!cuda && !opencl && !hook && !driver) return answer;
     int saved = errno;

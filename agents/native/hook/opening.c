@@ -8,6 +8,7 @@
 #include "driver/imports.h"
 #include "hook/lookup.h"
 #include "hook/passage.h"
+#include "scan/node.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,6 +22,7 @@ static void look_at_dlopen(const struct passage *passage, const word *registers)
     (void)passage;
     enum { MODE = 1, RETURN_ADDRESS = 7 };
     word caller = registers[RETURN_ADDRESS];
+    node_note_dlopen((const char *)registers[0], caller);
     ompt_find_libomp((const char **)registers, caller);
     if (registers[MODE] & RTLD_DEEPBIND && !loaded_before && run_folder() && !is_driver(caller)) {
         loaded_before = objects_counts().loaded;
@@ -37,12 +39,19 @@ static const struct hook *hook_of(const char *name) {
 
 static bool is_lookup(const char *name) { return strcmp(name, "dlsym") == 0 || strcmp(name, "dlvsym") == 0; }
 
+/* Past these, the library would open others unseen, or find our handlers where it expects the defaults. */
+static bool is_ours_to_see(const char *name) {
+    return is_lookup(name) || strcmp(name, "dlopen") == 0 || strcmp(name, "sigaction") == 0 ||
+           strcmp(name, "signal") == 0;
+}
+
 /* Each import keeps the runtime that it has, or would get. For one that is still to be bound, that is known
  * only if the library's own scope and the global one agree. */
 static void rebind(const struct object *object, const struct import *import, void *library) {
     const struct hook *hook = hook_of(import->name);
     word real = *import->slot;
-    if (!(hook || is_lookup(import->name)) || import->symbol->st_shndx != SHN_UNDEF || !real || is_ours(real))
+    if (!(hook || is_ours_to_see(import->name)) || import->symbol->st_shndx != SHN_UNDEF || !real ||
+        is_ours(real))
         return;
     word ours = lookup_in(RTLD_DEFAULT, import->name);
     if (!is_ours(ours)) return;
@@ -57,37 +66,33 @@ static void rebind(const struct object *object, const struct import *import, voi
     if (real && !patch(import->slot, hook ? hook_bind(hook, real) : ours)) facts_bypassed(import->name);
 }
 
-struct place {
-    size_t wanted, count;
-    struct object object;
-};
-
-static bool find_object(const struct object *object, void *data) {
-    struct place *place = data;
-    place->object = *object;
-    return place->count++ == place->wanted;
+static void rebind_all(const struct object *object) {
+    /* Opening it waits until a thread that is loading it has finished with its imports. */
+    void *library = dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return;
+    if (!is_driver(object->span.start) && !is_ours(object->span.start)) imports_each(object, rebind, library);
+    lookup_close(library);
 }
 
-/* New objects are the last in the loader's list. */
-void opening_finish(void) {
+static void find_wanted(const struct object *object, const struct import *import, void *found) {
+    (void)object;
+    if (import->symbol->st_shndx == SHN_UNDEF && (hook_of(import->name) || is_ours_to_see(import->name)))
+        *(bool *)found = true;
+}
+
+/* The start-up code that the linker puts in every library calls this profiling hook, if anybody defines it,
+ * after the library has been relocated and before its constructors run. */
+EXPORT void __gmon_start__(void);
+__attribute__((no_sanitize_address, no_sanitize_thread)) void __gmon_start__(void) {
     if (!loaded_before) return;
     int saved = errno;
-    unsigned long long fresh = objects_counts().loaded - loaded_before;
-    loaded_before = 0;
-    drivers_refresh();
-    struct place all = {.wanted = SIZE_MAX};
-    objects_each(find_object, &all);
-    for (size_t i = all.count > fresh ? all.count - fresh : 1; i < all.count; i++) {
-        struct place place = {.wanted = i};
-        if (!objects_each(find_object, &place)) break;
-        /* Opening it waits until a thread that is loading it has finished with its imports. */
-        void *library = dlopen(place.object.path, RTLD_LAZY | RTLD_NOLOAD);
-        if (!library) continue;
-        word start = place.object.span.start;
-        if (!is_driver(start) && !is_ours(start)) imports_each(&place.object, rebind, library);
-        lookup_close(library);
+    struct object object;
+    bool wanted = false;
+    if (object_at((word)__builtin_return_address(0), &object)) imports_each(&object, find_wanted, &wanted);
+    if (wanted) {
+        drivers_refresh();
+        rebind_all(&object);
     }
-    __atomic_fetch_sub(&unfinished, 1, __ATOMIC_ACQ_REL);
     errno = saved;
 }
 
@@ -104,6 +109,49 @@ static bool check_object(const struct object *object, void *data) {
     if (!is_driver(object->span.start) && !is_ours(object->span.start))
         imports_each(object, check_import, data);
     return false;
+}
+
+static bool has_constructors(const struct object *object) {
+    const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
+    const ElfW(Dyn) *dynamic = segment ? (const void *)(object->base + segment->p_vaddr) : NULL;
+    return dynamic_value(dynamic, DT_INIT_ARRAYSZ) || dynamic_value(dynamic, DT_INIT);
+}
+
+struct place {
+    size_t wanted, count;
+    struct object object;
+};
+
+static bool find_object(const struct object *object, void *data) {
+    struct place *place = data;
+    place->object = *object;
+    return place->count++ == place->wanted;
+}
+
+/* New objects are the last in the loader's list. One that was linked without the usual start-up code has run
+ * its constructors unhooked. A constructor's own dlsym comes while later libraries have yet to start, so the
+ * thread keeps its count until a dlsym from outside them. */
+void opening_finish(word caller) {
+    if (!loaded_before) return;
+    int saved = errno;
+    unsigned long long fresh = objects_counts().loaded - loaded_before;
+    struct place all = {.wanted = SIZE_MAX};
+    objects_each(find_object, &all);
+    size_t first = all.count > fresh ? all.count - fresh : 1;
+    for (size_t i = first; i < all.count; i++) {
+        struct place place = {.wanted = i};
+        if (objects_each(find_object, &place) && within(place.object.span, caller)) return;
+    }
+    loaded_before = 0;
+    drivers_refresh();
+    for (size_t i = first; i < all.count; i++) {
+        struct place place = {.wanted = i};
+        if (!objects_each(find_object, &place)) break;
+        if (has_constructors(&place.object)) check_object(&place.object, NULL);
+        rebind_all(&place.object);
+    }
+    __atomic_fetch_sub(&unfinished, 1, __ATOMIC_ACQ_REL);
+    errno = saved;
 }
 
 void opening_check(void) {

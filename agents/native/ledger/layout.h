@@ -23,6 +23,7 @@ enum {
     HISTORY_POINTS = 16,
     POOL_BYTES = 32,
     RECOVERY_MILLISECONDS = 2000,
+    TERMINATION_SECONDS = 5, /* the longest scan of a process that a signal is about to end */
     MAX_DRIVERS = 32,
     MAX_PIECES = 1024,
     WINDOW_BYTES = 16 * 1024 * 1024, /* one of the window's two halves */
@@ -81,6 +82,7 @@ enum block_flag {
     BLOCK_ORPHANED = 1 << 9,     /* its context was destroyed before it was freed */
     BLOCK_SEGMENT = 1 << 10,     /* a pool hands it out in parts, which are counted in its place */
     BLOCK_POOL_HOLDS = 1 << 11,  /* its pool's own records lead to it, so a scan can tell nothing */
+    BLOCK_MIPMAPPED = 1 << 12,   /* an array with levels */
 };
 
 struct block {
@@ -235,11 +237,15 @@ enum fact {
     FACT_NESTED_STACKS = 1 << 4, /* code runs on a stack that lies within a thread's own */
     FACT_PYTHON = 1 << 5,
     FACT_PYTHON_GONE = 1 << 6, /* the interpreter has cleared its modules */
-    FACT_FORKED = 1 << 7,
+    FACT_FORKED = 1 << 7,      /* from a process that had used a GPU */
     FACT_TRACED = 1 << 8,      /* single allocations and frees are recorded */
     FACT_INTERRUPTED = 1 << 9, /* a call went unrecorded, since a signal had interrupted another's record */
     FACT_STALLED = 1 << 10,    /* a call went unrecorded, since another thread kept the ledger's lock */
     FACT_BYPASSED = 1 << 11,   /* calls pass our hooks by, to a runtime whose blocks we record */
+    FACT_FREE_THREADED = 1 << 12, /* its CPython has no GIL, and so another header on each object */
+    FACT_NODE = 1 << 13,          /* Node.js will have it scanned before V8's heap is torn down */
+    FACT_NODE_GONE = 1 << 14,     /* that moment has passed */
+    FACT_SIGNALLED = 1 << 15,     /* a signal began its exit */
 };
 
 struct driver {
@@ -276,6 +282,14 @@ enum tag {
 struct tag_leaf {
     uint8_t granules[1 << (LEAF_SHIFT - GRANULE_SHIFT)];
     uint8_t pages[1 << (LEAF_SHIFT - PAGE_SHIFT)]; /* 1 where a driver mapped the page */
+};
+
+/* What a piece of block 0 asks for, in its `born`. */
+enum born {
+    BORN_VARIABLE,
+    BORN_IN_SEGMENT, /* the code that HSA has loaded, where AMD's device variables lie */
+    BORN_RESIDENCY,  /* mincore's answer for `length` pages from `offset` */
+    BORN_SOCKET,     /* the unread bytes of the socket whose descriptor is `offset`, or how many */
 };
 
 enum piece_status { PIECE_FAILED, PIECE_COPIED, PIECE_GONE };
@@ -337,14 +351,15 @@ struct header {
 
 /* `leakledger scan` sends OCCASION_USER, with a process id for `thread`. The Python API sends OCCASION_MARK,
  * and then a name. */
-enum occasion { OCCASION_EXIT = 1, OCCASION_CONTEXT, OCCASION_USER, OCCASION_MARK };
+enum occasion { OCCASION_EXIT = 1, OCCASION_CONTEXT, OCCASION_USER, OCCASION_MARK, OCCASION_SIGNAL };
 
 /* Sent over the run's socket. The thread then waits until the other end closes. */
 struct request {
     uint32_t occasion;
     uint32_t thread;
-    uint64_t context;
-    uint64_t stack;        /* nothing below this address is live on the asking thread's stack */
+    uint64_t
+        context;    /* the one to be destroyed; for a signal, the instruction unless that is a system call */
+    uint64_t stack; /* nothing below this address is live on the asking thread's stack */
     uint64_t registers[6]; /* the callee-saved ones */
     char ledger[NAME_BYTES];
 };

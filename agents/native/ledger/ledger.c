@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +28,7 @@ static struct lock lock;
 static THREAD_LOCAL volatile bool holding;
 static struct state {
     struct header *header;
-    bool tried;
+    bool tried, detached;
     uint64_t retry_at;
     uint32_t extent_count;
     uint32_t table_extents[TABLES];
@@ -127,33 +128,49 @@ static void create(void) {
     STORE(header->magic, LEDGER_MAGIC);
 }
 
+/* While the file is open, the thread must not be cancelled, nor a signal handler fork. */
+struct shelter {
+    int cancellation;
+    uint64_t signals;
+};
+
+static struct shelter enter_shelter(void) {
+    struct shelter before;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before.cancellation);
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){UINT64_MAX}, &before.signals, 8);
+    return before;
+}
+
+static void leave_shelter(struct shelter before) {
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before.signals, NULL, 8);
+    pthread_setcancelstate(before.cancellation, NULL);
+}
+
 static bool grow(enum table table) {
     if (state.extent_count == MAX_EXTENTS || now() < state.retry_at) return false;
-    int cancellation;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    int file = open_file(false);
+    struct shelter shelter = enter_shelter();
+    int file = state.detached ? -1 : open_file(false);
     off_t offset = HEADER_BYTES + (off_t)state.extent_count * EXTENT_BYTES;
     char *extent = file < 0 ? NULL : map_part(file, offset, EXTENT_BYTES);
     if (file >= 0) close(file);
-    pthread_setcancelstate(cancellation, NULL);
-    if (!extent) {
+    if (extent) {
+        tables.extents[table][state.table_extents[table]++] = extent;
+        state.header->extents[state.extent_count++] = (uint8_t)table;
+    } else {
         state.retry_at = now() + 1000 * MILLISECOND;
-        return false;
     }
-    tables.extents[table][state.table_extents[table]++] = extent;
-    state.header->extents[state.extent_count++] = (uint8_t)table;
-    return true;
+    leave_shelter(shelter);
+    return extent;
 }
 
 static __attribute__((noinline, cold)) struct header *first_lock(void) {
     if (!state.tried) {
         state.tried = true;
-        int cancellation;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-        create();
-        pthread_setcancelstate(cancellation, NULL);
+        struct shelter shelter = enter_shelter();
+        if (!state.detached) create();
+        leave_shelter(shelter);
     }
-    struct header *header = state.header;
+    struct header *header = state.detached ? NULL : state.header;
     if (!header) ledger_unlock();
     return header;
 }
@@ -172,7 +189,7 @@ static inline bool take_lock(void) {
 
 struct header *ledger_lock(void) {
     if (!take_lock()) return NULL;
-    struct header *header = state.header ? state.header : first_lock();
+    struct header *header = state.header && !state.detached ? state.header : first_lock();
     if (header) STORE(header->busy, LEDGER_BUSY);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     return header;
@@ -235,11 +252,25 @@ void facts_bypassed(const char *name) {
 
 void ledger_overflowed(void) { publish_flags(state.header, FACT_FULL); }
 
-void ledger_abandon(void) {
-    if (state.header) munmap(state.header, HEADER_BYTES);
+bool ledger_is_held(void) { return holding; }
+
+/* Not unmapped, since a signal handler may have forked while a hook had a pointer into it. */
+static void make_scratch(void *part, size_t bytes) {
+    int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (part && mmap(part, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED) munmap(part, bytes);
+}
+
+void ledger_detach(void) {
+    state.detached = true;
+    lock = (struct lock){0};
+    make_scratch(state.header, HEADER_BYTES);
     for (int table = TABLE_BLOCKS; table < TABLES; table++)
         for (uint32_t i = 0; i < state.table_extents[table]; i++)
-            if (tables.extents[table][i]) munmap(tables.extents[table][i], EXTENT_BYTES);
+            make_scratch(tables.extents[table][i], EXTENT_BYTES);
+}
+
+void ledger_abandon(void) {
+    if (!state.detached) ledger_detach();
     state = (struct state){0};
     memset(tables.counts, 0, sizeof tables.counts);
     lock = (struct lock){0};

@@ -58,4 +58,10 @@ void facts_unhooked(const char *name);
 /* The same, where what passes us by may free a block that we know. Nothing is then `definite`. */
 void facts_bypassed(const char *name);
 
+/* Whether this thread has the lock or is waiting for it, as when a signal has interrupted a record. */
+bool ledger_is_held(void);
+
+/* In a forked child: lets go of the parent's file. A record that was under way finishes in scratch memory,
+ * and no other begins until `ledger_abandon`. */
+void ledger_detach(void);
 void ledger_abandon(void);

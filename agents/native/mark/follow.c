@@ -22,8 +22,13 @@ static inline size_t count_up_to(const uint64_t *starts, size_t low, size_t high
     return low + (left && starts[low] <= address);
 }
 
-/* A pointer just past a chunk's end keeps it, and so does one just before its start, as for a 1-based array.
- */
+/* Whether the hit may be meant for the member after it. One at the very start of something is that one's. */
+static inline bool just_before(const struct layer *layer, size_t next, const struct hit *hit) {
+    return next < layer->count && layer->starts[next] - hit->address <= BIAS && !hit->exact &&
+           hit->source == SOURCE_PROGRAM && !(next && layer->starts[next - 1] == hit->address);
+}
+
+/* A pointer just past a chunk's end keeps it, and so does one a word before its start. */
 static inline struct link *reach_chunk(const struct layer *chunks, size_t next, const struct hit *hit,
                                        struct link *links) {
     uint64_t address = hit->address;
@@ -35,12 +40,15 @@ static inline struct link *reach_chunk(const struct layer *chunks, size_t next, 
             (struct link){hit->node, node | (address - chunks->starts[next - 1] > DEEP ? INTERIOR : 0)};
     if (!exact && !allocator && next < chunks->count && chunks->starts[next] - address <= 8)
         *links++ = (struct link){hit->node, node + 1};
+    else if (just_before(chunks, next, hit)) *links++ = (struct link){hit->node, (node + 1) | INTERIOR};
     return links;
 }
 
 /* Where one block ends and the next begins, the pointer is taken to be the next one's. */
 static inline struct link *reach_block(const struct layer *blocks, size_t next, const struct hit *hit,
                                        struct link *links) {
+    if (just_before(blocks, next, hit) && blocks->starts[next] != blocks->ends[next])
+        *links++ = (struct link){hit->node, (uint32_t)(blocks->first_node + next) | INTERIOR};
     if (!next) return links;
     uint64_t address = hit->address, start = blocks->starts[next - 1], end = blocks->ends[next - 1];
     uint32_t node = (uint32_t)(blocks->first_node + next - 1);

@@ -101,21 +101,21 @@ static bool index_layer(struct graph *graph, size_t number) {
         size_t region = layer->starts[first] >> REGION_SHIFT;
         if (region >= REGIONS) break;
         for (end = first + 1; end < layer->count && layer->starts[end] >> REGION_SHIFT == region;) end++;
-        flag_regions(graph, layer->starts[first] < 8 ? 0 : layer->starts[first] - 8, layer->ends[end - 1],
-                     number ? HAS_BLOCKS : HAS_CHUNKS);
+        flag_regions(graph, layer->starts[first] < BIAS ? 0 : layer->starts[first] - BIAS,
+                     layer->ends[end - 1], number ? HAS_BLOCKS : HAS_CHUNKS);
         if (!index_region(graph, number, region, first, end)) return false;
     }
     return true;
 }
 
-struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, bool python) {
+struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, unsigned ints) {
     struct graph *graph =
         layer_count && layer_count <= MAX_LAYERS && node_count < INTERIOR ? malloc(sizeof *graph) : NULL;
     if (!graph) return NULL;
     *graph = (struct graph){
         .layer_count = layer_count,
         .node_count = node_count,
-        .python = python,
+        .ints = ints,
         .lowest = UINT64_MAX,
         .regions = calloc(REGIONS, 1),
         .buckets = calloc(REGIONS, sizeof *graph->buckets),

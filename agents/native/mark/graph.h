@@ -6,6 +6,8 @@
 #include <pthread.h>
 
 enum { ADDRESS_BITS = 47, COARSE_SHIFT = 32, REGION_SHIFT = 26, MAX_LAYERS = 64 };
+/* A pointer up to this many bytes before something may be meant for it, as for an array indexed from 1. */
+enum { BIAS = 64 };
 enum { HAS_CHUNKS = 1, HAS_BLOCKS = 2, WATCHED = 4 };
 /* Values of an edge's `next` that are no edge's number. */
 enum { NO_EDGE, LAST_EDGE, FIRST_EDGE };
@@ -35,7 +37,7 @@ struct graph {
     struct layer layers[MAX_LAYERS];
     size_t layer_count;
     uint32_t node_count;
-    bool python;
+    unsigned ints;
     uint64_t lowest; /* no pointer below this leads anywhere */
     /* Small enough to stay in cache: whether anything is there. */
     uint8_t coarse[1 << (ADDRESS_BITS - COARSE_SHIFT)];

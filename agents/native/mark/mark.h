@@ -40,10 +40,13 @@ struct span {
 
 #define INTERIOR (UINT32_C(1) << 31)
 
+/* Which headers a CPython int may have in the memory that is searched. */
+enum ints { INTS_NONE = 0, INTS_WITH_GIL = 1, INTS_FREE_THREADED = 2 };
+
 struct graph;
 
 /* The first layer is the host's heap chunks, and the rest are blocks. The arrays must outlive the graph. */
-struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, bool python);
+struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t node_count, unsigned ints);
 void graph_free(struct graph *graph);
 /* Adds an edge for each pointer that begins in the first `bytes` of a buffer, within a span. The buffer holds
  * the memory at `base`, and MARGIN more bytes on either side. False when out of memory. Several threads may

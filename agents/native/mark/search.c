@@ -1,4 +1,5 @@
-/* Finds pointers in memory: aligned, packed, tagged in their top bits, or held as CPython integers. */
+/* Finds pointers in memory: aligned, packed, tagged in their top bits, or held as doubles or CPython
+ * integers. */
 #include "graph.h"
 
 #include <emmintrin.h>
@@ -24,11 +25,13 @@ static inline uint64_t word_at(const uint8_t *bytes) {
 }
 
 /* An int's digits follow a reference count, a type and their number, which from 3.12 on is shifted by 3. A
- * freed one has a link in place of its count. */
-static inline bool is_python_int(const uint8_t *digits, uint64_t count) {
+ * freed one has a link in place of its count. Without the GIL there are two counts: its own thread's, in the
+ * four bytes before, and other threads', above two bits of state. */
+static inline bool is_python_int(unsigned ints, const uint8_t *digits, uint64_t count) {
     uint64_t length = word_at(digits - 8), references = word_at(digits - 24);
-    return (length == count || length == count << 3) && references &&
-           !(references >> 32 && references >> ADDRESS_BITS == 0);
+    if (length != count && length != count << 3) return false;
+    return (ints & INTS_WITH_GIL && references && !(references >> 32 && references >> ADDRESS_BITS == 0)) ||
+           (ints & INTS_FREE_THREADED && (word_at(digits - 32) >> 32 || references >> 2));
 }
 
 static inline bool may_lead_anywhere(const struct graph *graph, uint64_t address) {
@@ -48,9 +51,17 @@ static inline void hit(struct search *search, const struct span *span, uint64_t 
 static inline void hit_python_int(struct search *search, const struct span *span, const uint8_t *digits) {
     uint64_t value = word_at(digits), low = value & UINT32_MAX, high = value >> 32;
     if (low >> DIGIT_BITS || !high) return;
-    if (high <= ADDRESS_MASK >> DIGIT_BITS && is_python_int(digits, 2))
+    if (high <= ADDRESS_MASK >> DIGIT_BITS && is_python_int(search->graph->ints, digits, 2))
         hit(search, span, low | high << DIGIT_BITS, false);
-    else if (is_python_int(digits, 1)) hit(search, span, low, false);
+    else if (is_python_int(search->graph->ints, digits, 1)) hit(search, span, low, false);
+}
+
+/* Lua, JavaScript, R and MATLAB keep an address as a number. An ordinary count can look like a low one. */
+static inline void hit_double(struct search *search, const struct span *span, const uint8_t *bytes) {
+    double number;
+    memcpy(&number, bytes, sizeof number);
+    uint64_t address = (uint64_t)(int64_t)number;
+    if ((double)address == number) hit(search, span, address, address < LOW_ADDRESSES);
 }
 
 /* A bit for each of 16 bytes. */
@@ -102,6 +113,27 @@ static inline uint64_t python_places(const uint8_t *line, uint64_t zeros) {
     return whole_words(behind | WORDS) & ~behind & ~whole_words(zeros);
 }
 
+/* The words that are doubles from 2^16 up to 2^47, with the low bits of a whole number: five zeros at least.
+ */
+static inline uint64_t double_places(const uint8_t *line) {
+    enum { EXPONENT_BIAS = 1023, EXPONENT_AT = 20 };
+    const __m128i below = _mm_set1_epi32(((EXPONENT_BIAS + 16) << EXPONENT_AT) - 1);
+    const __m128i above = _mm_set1_epi32((EXPONENT_BIAS + ADDRESS_BITS) << EXPONENT_AT);
+    uint64_t words = 0;
+    for (unsigned at = 0; at < LINE; at += 32) {
+        __m128 first = _mm_loadu_ps((const float *)(line + at)),
+               second = _mm_loadu_ps((const float *)(line + at + 16));
+        __m128i high = _mm_castps_si128(_mm_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1)));
+        __m128i low = _mm_castps_si128(_mm_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0)));
+        __m128i fits = _mm_and_si128(_mm_cmpgt_epi32(high, below), _mm_cmpgt_epi32(above, high));
+        fits = _mm_and_si128(fits, _mm_cmpeq_epi32(_mm_slli_epi32(low, 27), _mm_setzero_si128()));
+        words |= (uint64_t)_mm_movemask_ps(_mm_castsi128_ps(fits)) << at / 8;
+    }
+    uint64_t places = 0;
+    for (; words; words &= words - 1) places |= UINT64_C(1) << 8 * __builtin_ctzll(words);
+    return places;
+}
+
 /* Searches the offsets from `at` up to `end`, which lie within a run of spans. Most lines hold nothing, and
  * cost the same however many spans they hold. */
 static void search_run(struct search *search, const struct span *span, size_t at, size_t end) {
@@ -112,8 +144,9 @@ static void search_run(struct search *search, const struct span *span, size_t at
                          zero_bytes(line + 48) << 48;
         if (zeros == UINT64_MAX && !word_at(line + LINE)) continue;
         uint64_t aligned = aligned_places(graph, line, zeros);
-        uint64_t ints = graph->python ? python_places(line, zeros) : 0;
-        for (uint64_t places = aligned | ints | packed_places(graph, line, zeros); places;
+        uint64_t ints = graph->ints ? python_places(line, zeros) : 0;
+        uint64_t doubles = double_places(line);
+        for (uint64_t places = aligned | ints | doubles | packed_places(graph, line, zeros); places;
              places &= places - 1) {
             unsigned byte = (unsigned)__builtin_ctzll(places);
             if (at + byte >= end) return;
@@ -122,6 +155,7 @@ static void search_run(struct search *search, const struct span *span, size_t at
             if (address < span->start) continue;
             if (aligned >> byte & 1) hit(search, span, value & ADDRESS_MASK, value > ADDRESS_MASK);
             if (ints >> byte & 1 && span->source == SOURCE_PROGRAM) hit_python_int(search, span, line + byte);
+            if (doubles >> byte & 1 && span->source != SOURCE_DRIVER) hit_double(search, span, line + byte);
             /* A packed word that runs over the span's end is not the node's. Any few small numbers in a row
              * look like a low address, so those have to match a start exactly. */
             if (byte % 8 && span->source != SOURCE_DRIVER && address + 8 <= span->end &&

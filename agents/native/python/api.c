@@ -15,7 +15,7 @@ static const struct python_layout *layout_for(const char *version) {
     long minor = strncmp(version, "3.", 2) == 0 ? strtol(version + 2, &rest, 10) : 0;
     if (minor < PY_OLDEST || minor > PY_NEWEST || *rest != '.') return NULL;
     rest += 1 + strspn(rest + 1, "0123456789");
-    if (*rest == 'a' || *rest == 'b' || lookup_in(RTLD_DEFAULT, "_Py_DecRefShared") ||
+    if (*rest == 'a' || *rest == 'b' || LOAD(facts.flags) & FACT_FREE_THREADED ||
         lookup_in(RTLD_DEFAULT, "_Py_PrintReferences"))
         return NULL;
     STORE(facts.python.minor, (uint64_t)minor);
@@ -33,6 +33,7 @@ void python_find(void) {
     PYTHON_TYPES(X)
 #undef X
     if (!all) return;
+    if (lookup_in(RTLD_DEFAULT, "_Py_DecRefShared")) facts_set(FACT_FREE_THREADED);
     STORE(python.layout, layout_for(python.Py_GetVersion()));
     STORE(python.found, true);
 }

@@ -28,13 +28,13 @@ static void await_close(int channel, uint64_t nanoseconds) {
     }
 }
 
-static void exchange(int channel, const struct request *request) {
+static void exchange(int channel, const struct request *request, uint64_t longest) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     _Static_assert(FOLDER_BYTES + sizeof "/socket" <= sizeof address.sun_path, "the folder's name must fit");
     strcpy(stpcpy(address.sun_path, run_folder()), "/socket");
     if (connect(channel, (const struct sockaddr *)&address, sizeof address) != 0) return;
     if (send(channel, request, sizeof *request, MSG_NOSIGNAL) == sizeof *request)
-        await_close(channel, patience);
+        await_close(channel, longest < patience ? longest : patience);
 }
 
 /* The socket's abstract name is the folder's path. `run` looks up who called, so the caller stays a moment.
@@ -48,25 +48,18 @@ void ask_to_note_unreached(void) {
     syscall(SYS_close, channel);
 }
 
-void ask_for_scan(const struct call *call, enum occasion occasion, word context) {
+void ask_for_scan(struct request *request, uint64_t longest) {
     if (LOAD(facts.flags) & FACT_VALGRIND) return;
-    struct request request = {
-        .occasion = occasion,
-        .thread = (uint32_t)syscall(SYS_gettid),
-        .context = context,
-        .stack = (word)(call->frame + 2),
-        .registers = {call->frame[0], call->kept[0], call->kept[1], call->kept[2], call->kept[3],
-                      call->kept[4]},
-    };
-    strcpy(request.ledger, ledger_name());
+    request->thread = (uint32_t)syscall(SYS_gettid);
+    strcpy(request->ledger, ledger_name());
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     /* An alarm that the program would have outrun by exiting must not go off while it waits for us. */
     struct itimerval alarm = {0};
-    if (occasion == OCCASION_EXIT) setitimer(ITIMER_REAL, &(struct itimerval){0}, &alarm);
+    if (request->occasion == OCCASION_EXIT) setitimer(ITIMER_REAL, &(struct itimerval){0}, &alarm);
     int channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (channel >= 0) {
-        exchange(channel, &request);
+        exchange(channel, request, longest);
         close(channel);
     }
     if (timerisset(&alarm.it_value)) setitimer(ITIMER_REAL, &alarm, NULL);

@@ -3,8 +3,10 @@
 
 #include "hook/hook.h"
 
-/* Waits until the scan is over, `run` has died or the deadline has passed. The stack above `call` is live. */
-void ask_for_scan(const struct call *call, enum occasion occasion, word context);
+/* Fills in who asks, and waits until the scan is over or `run` has died: at most `longest` nanoseconds, and
+ * no longer than `run` has allowed. */
+void ask_for_scan(struct request *request, uint64_t longest);
+
 /* For a process that cannot write to the run's folder. Safe in a child of vfork. */
 void ask_to_note_unreached(void);
 /* Reads the deadline while the environment is still as `run` made it. */

@@ -7,6 +7,8 @@
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 #include "driver/sanitizers.h"
+#include "hook/opening.h"
+#include "scan/kernel.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -80,7 +82,8 @@ static void serve(struct mailbox *mailbox, uint32_t count, char *window) {
         if (!fits) shared->status = PIECE_FAILED;
         else if (piece.block) shared->status = fetch(piece, window + place, mailbox->running);
         else if (piece.born == BORN_IN_SEGMENT) shared->status = fetch_segment(piece, shared, window + place);
-        else shared->status = fetch_variable(piece, shared, window + place);
+        else if (piece.born == BORN_VARIABLE) shared->status = fetch_variable(piece, shared, window + place);
+        else shared->status = kernel_fetch(piece, shared, window + place);
     }
     cuda_copies_done();
     hip_copies_done();
@@ -131,6 +134,7 @@ static void *work(void *data) {
         if (!count && window) munmap(window, WHOLE_WINDOW), window = NULL;
         STORE(mailbox->window, (word)window);
         if (idle) continue;
+        if (mailbox->running) opening_check();
         serve(mailbox, count, window);
         STORE(mailbox->answered, answered = asked);
         wake(&mailbox->answered);

@@ -14,10 +14,6 @@ struct copy {
     bool running; /* the workload goes on afterwards */
 };
 
-/* A piece of block 0 with this for `born` is of the code that HSA has loaded, where AMD's device variables
- * lie. */
-enum { BORN_IN_SEGMENT = 1 };
-
 /* The window has two halves, so that one is searched while the other is filled, and a page on either side. On
  * the way in, a piece's `status` is its offset in the window. */
 enum { WHOLE_WINDOW = 2 * WINDOW_BYTES + 2 * PAGE };

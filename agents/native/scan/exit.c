@@ -1,12 +1,14 @@
 #include "scan/exit.h"
 
 #include "driver/drivers.h"
+#include "driver/sanitizers.h"
 #include "fault/record.h"
 #include "hook/next.h"
 #include "hook/opening.h"
 #include "python/finalize.h"
 #include "scan/ask.h"
 #include "scan/copier.h"
+#include "scan/terminate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,13 +28,23 @@ static struct state {
 static void ask(const struct call *call, enum occasion occasion, word context) {
     python_check();
     opening_check();
-    ask_for_scan(call, occasion, context);
+    /* The stack above the call is live, and so are the callee-saved registers. */
+    struct request request = {
+        .occasion = occasion,
+        .context = context,
+        .stack = (word)(call->frame + 2),
+        .registers = {call->frame[0], call->kept[0], call->kept[1], call->kept[2], call->kept[3],
+                      call->kept[4]},
+    };
+    ask_for_scan(&request, UINT64_MAX);
 }
+
+/* A child of vfork shares this memory, and has no blocks. */
+bool exit_is_watched(void) { return ledger_header() && LOAD(state.pid) == getpid(); }
 
 static void scan(const struct call *call) {
     struct header *header = ledger_header();
-    /* A child of vfork shares this memory, and has no blocks. */
-    if (!header || LOAD(state.pid) != getpid()) return;
+    if (!exit_is_watched()) return;
     long self = syscall(SYS_gettid), other = 0;
     if (!__atomic_compare_exchange_n(&state.scanning_thread, &other, self, false, __ATOMIC_ACQ_REL,
                                      __ATOMIC_ACQUIRE)) {
@@ -49,6 +61,18 @@ static void scan(const struct call *call) {
     STORE(state.scanning_thread, 0);
 }
 
+/* A scan that another exit has begun must be waited for, and asking again does that. */
+void exit_scan_signalled(struct request *request, uint64_t longest) {
+    struct header *header = ledger_header();
+    if (!header->exited) {
+        facts_set(FACT_SIGNALLED);
+        STORE(header->exited, now());
+    }
+    if (!LOAD(state.scanning_thread) && !blocks_any_since(LOAD(state.scanned_at), 0)) return;
+    python_check();
+    ask_for_scan(request, longest);
+}
+
 void exit_was_not_one(void) {
     STORE(state.scanned_at, 0);
     STORE(ledger_header()->exited, 0);
@@ -61,6 +85,7 @@ void exit_scan_context(const struct call *call, word context) {
 
 static void handle_sudden_exit(struct call *call) {
     scan(call);
+    if (exit_is_watched()) terminate_if_signalled();
     call_forward(call);
 }
 
@@ -131,6 +156,10 @@ void exit_watch(void) {
     if (LOAD(state.pid) || __atomic_exchange_n(&state.pid, getpid(), __ATOMIC_ACQ_REL)) return;
     atexit(exit_scan_now);
     python_watch();
+    if (!under_valgrind() && !under_sanitizer()) terminate_prepare();
 }
 
-void exit_abandon(void) { state = (struct state){.forked = true}; }
+void exit_abandon(void) {
+    state = (struct state){.forked = true};
+    terminate_abandon();
+}

@@ -1,0 +1,91 @@
+"""Pages of shared mappings that the process has not mapped in. They keep their contents all the same.
+
+Reading a hole in a file that lives in memory would allocate it, so holes are skipped.
+"""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from leakledger.ledger.layout import WINDOW_BYTES, Born
+from leakledger.scan.budget import Undecided
+from leakledger.scan.mailbox import Mailbox
+from leakledger.scan.memory import PAGE, Mapping, Memory
+from leakledger.scan.spans import NOBODY, of_ranges, overlay, runs
+
+Ranges = list[tuple[int, int]]
+
+_MOST_PAGED_IN = 1 << 30
+_IN_MEMORY = re.compile(
+    r"/memfd:|/SYSV|/dev/(zero|shm/|hugepages/)|/anon_hugepage|\[anon_shmem|anon_inode:|$"
+)
+
+
+def absent_pages(memory: Memory, mailbox: Mailbox, mappings: list[Mapping], searched: Ranges) -> Ranges:
+    """The parts of these mappings that hold data, and that the first sweep has not read."""
+    stored = of_ranges(part for mapping in mappings for part in _stored(memory, mailbox, mapping))
+    absent: Ranges = overlay(stored, of_ranges(searched, NOBODY))[["start", "end"]].tolist()
+    if sum(end - start for start, end in absent) > _MOST_PAGED_IN:
+        raise Undecided("it maps a large writable file, most of which is not in memory")
+    return absent
+
+
+def _stored(memory: Memory, mailbox: Mailbox, mapping: Mapping) -> Ranges:
+    if (descriptor := _open(memory, mapping)) is not None:
+        try:
+            return list(_data_in_file(descriptor, mapping))
+        finally:
+            os.close(descriptor)
+    if _IN_MEMORY.match(mapping.path) and "Swap" not in mapping.used and "ht" not in mapping.flags:
+        return list(_resident(memory, mailbox, mapping))
+    return [(mapping.start, _readable_to(memory, mapping))]
+
+
+def _open(memory: Memory, mapping: Mapping) -> int | None:
+    """The mapped file. Its path may since have been given to another."""
+    path = f"{memory.folder}/root{mapping.path}"
+    try:
+        if os.path.isfile(path) and os.stat(path).st_ino == mapping.inode:
+            return os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        pass
+    return None
+
+
+def _data_in_file(descriptor: int, mapping: Mapping) -> Iterator[tuple[int, int]]:
+    shift, at = mapping.start - mapping.offset, mapping.offset
+    try:
+        while (start := os.lseek(descriptor, at, os.SEEK_DATA)) + shift < mapping.end:
+            at = os.lseek(descriptor, start, os.SEEK_HOLE)
+            yield start // PAGE * PAGE + shift, min(-(-at // PAGE) * PAGE + shift, mapping.end)
+    except OSError as error:
+        if error.errno != errno.ENXIO:  # which means that no more data follows
+            raise
+
+
+def _resident(memory: Memory, mailbox: Mailbox, mapping: Mapping) -> Iterator[tuple[int, int]]:
+    for start in range(mapping.start, mapping.end, WINDOW_BYTES * PAGE):
+        pages = min(WINDOW_BYTES, (mapping.end - start) // PAGE)
+        answer = mailbox.fetch(Born.RESIDENCY, start, pages, memory.budget)
+        if answer is None:
+            raise Undecided("part of its shared memory could not be read")
+        firsts, ends = runs(np.frombuffer(answer, np.uint8) & 1 != 0)
+        yield from zip((start + firsts * PAGE).tolist(), (start + ends * PAGE).tolist(), strict=True)
+
+
+def _readable_to(memory: Memory, mapping: Mapping) -> int:
+    """A mapping may reach past the end of its file, where nothing can be read or stored."""
+    low, high = mapping.start // PAGE, mapping.end // PAGE
+    if "ht" in mapping.flags:  # Reading a hole would take a huge page from the system's pool.
+        raise Undecided("it shares huge pages that it has not mapped in")
+    while low < high:
+        middle = (low + high) // 2
+        try:
+            memory.read(middle * PAGE, 1)
+            low = middle + 1
+        except OSError:
+            high = middle
+    return low * PAGE

@@ -1,0 +1,13 @@
+/* Stands in for the default action of signals that end a process. Whoever asks is told that the default is in
+ * place. */
+#pragma once
+
+#include <signal.h>
+
+/* For SIGSEGV and the other signals of a crash. */
+void signals_watch_fatal(void);
+/* For SIGTERM and the other signals with which a process is told to end. */
+void signals_watch_terminating(void);
+
+/* sigaction without our hook. */
+int signals_real_action(int number, const struct sigaction *action, struct sigaction *old);
