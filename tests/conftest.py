@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 # Hundreds of interpreters start, and none should compile the same modules again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-AUDITING = {"abuse", "faults", "gpu", "hip", "native", "openmp", "python", "run"}
+AUDITING = {"abuse", "faults", "gpu", "hip", "libc", "native", "openmp", "python", "run"}
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import tarfile
 import venv
 import zipfile
 from importlib.metadata import distribution
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -25,7 +24,11 @@ PACKAGES = {
     "leakledger_service": "service/leakledger_service",
     "leakledger_migrations": "migrations",
 }
-LIBRARIES = {"leakledger/lib/libleakledger.so", "leakledger/lib/libleakledger-mark.so"}
+PLATFORMS = ("", "x86_64/", "haswell/", "xeon_phi/", "i586/", "i686/", "${PLATFORM}/")
+LIBRARIES = {
+    *(f"leakledger/lib/{each}libleakledger.so" for each in PLATFORMS),
+    "leakledger/lib/libleakledger-mark.so",
+}
 LITTER = [".venv/lib/a.py", ".scratch/a.c", ".whl/a.whl", ".demo/token", "agents/leakledger/lib/old.so"]
 
 
@@ -104,7 +107,7 @@ def test_the_wheel_holds_each_package_whole_and_nothing_else(built, checkout):
 
 def check_run_and_serve(command, folder, home):
     program = build(ROOT / "examples" / "leaky.c", folder / "leaky")
-    preloaded = 'realpath "$LD_PRELOAD" > preloaded && exec "$0"'
+    preloaded = 'cp "${LD_PRELOAD%/*/*}/libleakledger.so" preloaded && exec "$0"'
     done = subprocess.run(
         [command, "run", "--json", "report.json", "--", "sh", "-c", preloaded, program],
         cwd=folder,
@@ -113,7 +116,8 @@ def check_run_and_serve(command, folder, home):
         text=True,
     )
     assert (done.returncode, done.stdout) == (0, "batch 1: 1\nbatch 2: 2\nbatch 3: 3\n"), done.stderr
-    assert Path((folder / "preloaded").read_text().strip()).is_relative_to(command.parents[1])
+    (installed,) = command.parents[1].glob("lib/*/site-packages/leakledger/lib/libleakledger.so")
+    assert (folder / "preloaded").read_bytes() == installed.read_bytes()
     report = json.loads((folder / "report.json").read_text())
     assert report["gaps"] == []
     assert [(f["kind"], f["blocks"], f["stack"][0]["function"]) for f in report["findings"]] == [

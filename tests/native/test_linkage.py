@@ -8,7 +8,7 @@ from support.headers import Headers
 from support.hook_tables import hook_table
 
 # Before glibc 2.34, libdl and libpthread were files of their own.
-GLIBC = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0"}
+GLIBC = {"libc.so.6", "ld-linux-x86-64.so.2", "libdl.so.2", "libpthread.so.0", "librt.so.1"}
 FROM_LIBC = {
     *("__libc_start_main", "exit", "_exit", "_Exit", "quick_exit"),
     *("dlsym", "dlvsym", "dlopen", "dlclose", "free", "realloc"),

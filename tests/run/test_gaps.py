@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from leakledger.run.coverage import program_gaps
-from leakledger.run.launch import is_32_bit
 from support.programs import LOST, Audited, build
 from support.tools import need
 
@@ -38,8 +37,9 @@ def test_32_bit_program(tmp_path):
         [need("cc"), "-m32", "-nostdlib", "-static", tmp_path / "old.c", "-o", tmp_path / "old"], check=True
     )
 
-    assert is_32_bit(tmp_path / "old")
-    assert program_gaps(str(tmp_path / "old")) == ["old is a 32-bit program, which cannot be audited."]
+    assert program_gaps(str(tmp_path / "old")) == [
+        "old is a 32-bit or musl program, which cannot be audited."
+    ]
 
 
 @pytest.mark.parametrize("ending", ["raise(SIGKILL)", "abort()", 'execlp("true", "true", NULL)'])

@@ -1,5 +1,6 @@
 """Looks for what the audit cannot see, so that silence is not taken for health."""
 
+import mmap
 import os
 import re
 import shutil
@@ -25,7 +26,9 @@ NOTHING_SEEN = (
 _IN_USE = re.compile(
     rb"/dev/(nvidia-uvm|kfd)$|/(libpocl|libnvidia-opencl|libamdocl|libigdrcl)[^/\n]*$", re.MULTILINE
 )
-_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh")
+_SHELL = re.compile(r"(ba|da|z)?sh")
+_INTERPRETER = re.compile(rf"python[\d.]*|{_SHELL.pattern}")
+_LOADER = re.compile(r"ld-.*|libc\.so")  # started by name, it runs some other program
 _GPU_LIBRARY = re.compile(
     r"lib(OpenCL|cu(da|blas|fft|dnn|rand|solver|sparse)|amdhip|nccl|torch|cl(blas|BLAS|FFT))"
 )
@@ -41,7 +44,7 @@ def program_gaps(program: str) -> list[str]:
             return []
         name = storable(os.path.basename(program))
         if start.endswith(b"\x01"):
-            return [f"{name} is a 32-bit program, which cannot be audited."]
+            return [_foreign(name)]
         if os.stat(program).st_mode & 0o6000 and os.stat(program).st_uid != os.getuid():
             return [f"{name} is a set-user-ID or set-group-ID program, which cannot be audited."]
         if not _names_a_loader(file) and not name.startswith("ld"):
@@ -77,7 +80,31 @@ def unaudited_gaps(folder: Path) -> list[str]:
                 )
             elif _could_use_gpu(path):
                 gaps.add(_cleared(name))
-    return sorted(gaps)
+    return sorted(gaps | _foreign_gaps(folder))
+
+
+def _foreign_gaps(folder: Path) -> set[str]:
+    """native/foreign.c leaves a link to each 32-bit or musl program, and so to a shell's children too."""
+    programs = {os.readlink(link) for link in folder.glob("foreign-*")}
+    return {
+        _foreign(storable(name))
+        for program in programs
+        if not _SHELL.fullmatch(name := os.path.basename(program))
+        and (_LOADER.fullmatch(name) or _may_open_driver(program) or _could_use_gpu(program))
+    }
+
+
+def _may_open_driver(program: str) -> bool:
+    """It has a GPU library's name in it, for dlopen. One that is gone or unreadable may have had."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(program):
+            with open(program, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                return bool(re.search(_GPU_LIBRARY.pattern.encode(), content))
+    return True
+
+
+def _foreign(name: str) -> str:
+    return f"{name} is a 32-bit or musl program, which cannot be audited."
 
 
 def _cleared(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import shutil
 import signal
 import tempfile
@@ -12,8 +11,7 @@ from pathlib import Path
 
 from leakledger import libraries
 from leakledger.errors import UserError
-from leakledger.home import private_folder
-from leakledger.run import manifest
+from leakledger.run import manifest, preload
 from leakledger.run.plan import Plan
 
 NOT_FOUND_STATUS, NOT_EXECUTABLE_STATUS = 127, 126
@@ -22,7 +20,6 @@ LONGEST_FOLDER = 95  # the library's FOLDER_BYTES, which a socket's address limi
 _ROOM_TO_SPARE = 256 << 20  # a container's small /dev/shm is left to the workload
 _GRACE_SECONDS = 10  # beyond the scan's budget, before the workload stops waiting
 _PASS_SIGNALS_ON = (b"sh", b"bash", b"dash", b"zsh", b"ksh", b"systemd")
-_LIST_SEPARATORS = re.compile(rb"[ :]")
 
 
 def make_folder() -> Path:
@@ -45,15 +42,6 @@ def find_program(name: str) -> str:
     raise UserError(f"cannot run {name!r}: no such command; check its name and PATH", NOT_FOUND_STATUS)
 
 
-def is_32_bit(program: str) -> bool:
-    """Its loader would complain on stderr of a library that it cannot load."""
-    try:
-        with open(program, "rb") as file:
-            return file.read(5) == b"\x7fELF\x01"
-    except OSError:
-        return False
-
-
 def original_environment() -> dict[bytes, bytes]:
     """As this process was given it. Python's own start-up may have changed the locale since."""
     pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
@@ -65,31 +53,18 @@ def audited_environment(plan: Plan, folder: Path) -> dict[bytes, bytes]:
     # Ours goes first, so that it sees each free before an allocator that the user preloads.
     others = [
         entry
-        for entry in _LIST_SEPARATORS.split(environment.get(b"LD_PRELOAD", b""))
+        for entry in preload.LIST_SEPARATORS.split(environment.get(b"LD_PRELOAD", b""))
         if entry and not entry.endswith(os.fsencode(libraries.PRELOADED.name))
     ]
     sanitizer = [b"verify_asan_link_order=0", environment.get(b"ASAN_OPTIONS", b"")]
     environment.pop(b"LEAKLEDGER_ALL_EVENTS", None)
     environment |= {b"LEAKLEDGER_ALL_EVENTS": b"1"} if plan.all_events and plan.upload else {}
     return environment | {
-        b"LD_PRELOAD": b":".join([_preloadable(folder), *others]),
+        b"LD_PRELOAD": b":".join([preload.entry(folder), *others]),
         b"ASAN_OPTIONS": b":".join(filter(None, sanitizer)),
         b"LEAKLEDGER_RUN": os.fsencode(folder),
         b"LEAKLEDGER_PATIENCE_MS": b"%d" % ((plan.scan_budget + _GRACE_SECONDS) * 1000),
     }
-
-
-def _preloadable(folder: Path) -> bytes:
-    """LD_PRELOAD cannot quote a space or a colon. If it can, the link outlasts the run, as daemons may."""
-    path = libraries.PRELOADED.resolve(strict=True)
-    if _LIST_SEPARATORS.search(os.fsencode(path)):
-        link = private_folder("lib", f"{path.stat().st_ino:x}") / path.name
-        if _LIST_SEPARATORS.search(os.fsencode(link)):
-            link = folder / path.name
-        staged = link.with_suffix(f".{os.getpid()}")
-        staged.symlink_to(path)
-        path = staged.replace(link)
-    return os.fsencode(path)
 
 
 def spawn(

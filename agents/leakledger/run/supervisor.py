@@ -45,7 +45,7 @@ class Audit(NamedTuple):
 
 
 def run(plan: Plan) -> NoReturn:
-    program = launch.find_program(plan.command[0])
+    launch.find_program(plan.command[0])  # A command that is not there fails before anything is set up.
     if sys.flags.ignore_environment:
         # They are the workload's alone, so the interpreters that we start must not see them either.
         for name in [name for name in os.environ if name.startswith("PYTHON")]:
@@ -66,8 +66,7 @@ def run(plan: Plan) -> NoReturn:
             manifest.write(folder, audit.manifest)
             with suppress(OSError):
                 callers = unreached.Listener(folder)
-            if not launch.is_32_bit(program):
-                environment = launch.audited_environment(plan, folder)
+            environment = launch.audited_environment(plan, folder)
         except OSError as error:
             audit = None
             say(f"cannot audit, so the command runs by itself: {error}")

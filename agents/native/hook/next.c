@@ -42,11 +42,28 @@ static word definition_in(const struct link_map *map, const char *name) {
     return 0;
 }
 
-/* The search ends at libc, and no object up to there can be unloaded, so it needs no lock. */
+static bool is_needed_by(const struct link_map *ours, const struct link_map *map) {
+    word name = dynamic_value(map->l_ld, DT_SONAME);
+    const char *our_names = table(ours, DT_STRTAB), *its_names = table(map, DT_STRTAB);
+    for (const ElfW(Dyn) *entry = ours->l_ld; name && entry->d_tag; entry++)
+        if (entry->d_tag == DT_NEEDED && same(our_names + entry->d_un.d_val, its_names + name)) return true;
+    return false;
+}
+
+/* The search ends at the last library that we need: before glibc 2.34, libdl and libpthread have functions of
+ * their own, and may follow libc. No object up to there can be unloaded, so it needs no lock. */
 word next_definition(const char *name) {
-    const struct link_map *map = _r_debug.r_map;
-    while (map && map->l_ld != _DYNAMIC) map = map->l_next;
+    const struct link_map *ours = _r_debug.r_map;
+    while (ours && ours->l_ld != _DYNAMIC) ours = ours->l_next;
+    if (!ours) return 0;
+    size_t needed = 0;
+    for (const ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag; entry++) needed += entry->d_tag == DT_NEEDED;
     word found = 0;
-    while (map && !found && (map = map->l_next)) found = definition_in(map, name);
+    bool past_us = false;
+    for (const struct link_map *map = _r_debug.r_map; map && needed && !found; map = map->l_next) {
+        if (past_us) found = definition_in(map, name);
+        past_us |= map == ours;
+        needed -= is_needed_by(ours, map);
+    }
     return found;
 }
