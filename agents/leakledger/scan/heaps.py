@@ -8,20 +8,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from leakledger.scan import native
+from leakledger.scan.arenas import Arenas, Heap, MainArena, find_arenas
 from leakledger.scan.memory import PAGE, Mapping, Memory
-from leakledger.scan.spans import Addresses
+from leakledger.scan.spans import NOBODY, Addresses, of_ranges, overlay
+from leakledger.scan.tcache import cached_chunks
 
-_ARENA_HEAP = 64 << 20  # the size and alignment of a thread arena's heap
-_HEAP_INFO_SIZES = (32, 48)
-_ARENA_STATE_SIZES = (2200, 2112)
-_IS_MMAPPED = 2
+_HEADER = 16
+_PREVIOUS_IN_USE, _IS_MMAPPED, _FLAG_BITS = 1, 2, 15
+_IN_HUGE_PAGES = 1  # in the first word of a chunk that is a mapping, from glibc 2.43 on
 _READ_BYTES = 256 << 10
 _FEW_CHUNKS = 2  # in one read: they are so large that their headers are best read one by one
-
-_TCACHE_BINS = 64
-_TCACHE_BYTES = 648  # a count and a list for each bin, in glibc 2.30 to 2.41
-_MOST_TCACHES_TRIED = 20_000
-_CHUNKS_AT_ONCE = 1 << 15
+_MOST_SEARCHED = 1 << 30  # bytes, for the pieces of a main arena
 
 
 def _nothing() -> Addresses:
@@ -33,6 +30,7 @@ class Heaps:
     extents: list[tuple[int, int]] = field(default_factory=list)  # all that the chunks account for
     starts: Addresses = field(default_factory=_nothing)
     ends: Addresses = field(default_factory=_nothing)
+    unparsed: bool = False  # some of glibc's heap stays a root, so what is freed or lost in it hides losses
 
 
 class _Column:
@@ -59,8 +57,9 @@ class _Column:
 class _Walker:
     """Collects the heaps in the order of their addresses."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, arenas: Arenas) -> None:
         self.memory = memory
+        self._from_2_43 = arenas.from_2_43
         self.extents: list[tuple[int, int]] = []
         self._starts, self._ends, self._count = _Column(), _Column(), 0
         self._buffer = np.empty(_READ_BYTES, np.uint8)
@@ -69,15 +68,19 @@ class _Walker:
     def reached(self) -> int:
         return self.extents[-1][1] if self.extents else 0
 
-    def walk(self, extent: tuple[int, int], first: int, end: int) -> bool:
-        """A walk counts only if it lands exactly on the heap's end."""
-        walk = np.array([(first, 0, end, native.WALKING)], native.WALK)
+    def walk(self, heap: Heap) -> int:
+        """Returns how far the chunks go: exactly to the heap's end, or to a fence that malloc put before it.
+        Any other walk counts for nothing, and returns 0."""
+        if heap.start < self.reached or not _all_mapped(self.memory, heap.start, heap.mapped_end):
+            return 0
+        end = heap.end
+        walk = np.array([(heap.first_chunk, 0, end, native.WALKING)], native.WALK)
         count, size = self._count, _READ_BYTES
         while walk["state"][0] == native.WALKING:
             self.memory.budget.left()
             at = int(walk["next"][0])
-            if at + 16 > end:
-                return False
+            if at + _HEADER > end:
+                return 0
             data = self._buffer[: min(size, end - at)]
             self.memory.read_into(data, at)
             room = len(data) // 16 + 1
@@ -90,41 +93,71 @@ class _Walker:
                 if int(walk["next"][0]) - at >= max(found, 1) * _READ_BYTES // _FEW_CHUNKS
                 else _READ_BYTES
             )
-        if walk["state"][0] != native.WALKED:
-            return False
+        if walk["state"][0] == native.BROKEN:
+            return 0
         self._count = count
-        self.extents.append(extent)
-        return True
+        fence = int(walk["next"][0]) if walk["state"][0] == native.FENCED else 0
+        self.extents.append((heap.start, fence or heap.mapped_end))
+        return fence or end
 
-    def add_alone(self, start: int, end: int) -> None:
-        self._starts.room(self._count, 1)[0], self._ends.room(self._count, 1)[0] = start + 16, end
+    def add_mmapped(self, start: int) -> bool:
+        """A large chunk has a mapping of its own. From glibc 2.43 on, its size leaves out its header."""
+        before, field = self.memory.words(start, 2).tolist()
+        size = field - _IS_MMAPPED
+        end = start + size + (_HEADER if self._from_2_43 else 0)
+        flags = _IN_HUGE_PAGES if self._from_2_43 else 0
+        if before & ~flags or size <= 0 or end % PAGE or not _all_mapped(self.memory, start, end):
+            return False
+        first = start + _aligned_header(self.memory, start, size) + _HEADER
+        self._starts.room(self._count, 1)[0], self._ends.room(self._count, 1)[0] = first, end
         self._count += 1
         self.extents.append((start, end))
+        return True
 
-    def heaps(self) -> Heaps:
+    def heaps(self, firsts: set[int], *, unparsed: bool) -> Heaps:
         starts, ends = self._starts.room(0, self._count), self._ends.room(0, self._count)
-        free = sorted(set(_in_thread_caches(self.memory, starts, ends)))
-        return Heaps(
-            self.extents, self._starts.without(free, self._count), self._ends.without(free, self._count)
-        )
+        free = cached_chunks(self.memory, starts, ends, firsts)
+        starts, ends = self._starts.without(free, self._count), self._ends.without(free, self._count)
+        return Heaps(self.extents, starts, ends, unparsed)
 
 
 def find_heaps(memory: Memory) -> Heaps:
-    walker = _Walker(memory)
-    main = [mapping for mapping in memory.mappings if mapping.path == "[heap]"]
-    for mapping in memory.mappings:
-        if main and mapping is main[0]:
-            start, end = mapping.start, main[-1].end
-            if start >= walker.reached and _all_mapped(memory, start, end):
-                walker.walk((start, end), start, end)
-        elif mapping.anonymous and mapping.searchable:
-            for start in _likely_starts(mapping):
-                memory.budget.left()
-                while walker.reached <= start < mapping.end and (
-                    _arena_heap(walker, start) or _mmapped(walker, start)
-                ):
-                    start = walker.reached
-    return walker.heaps()
+    arenas = find_arenas(memory)
+    known, complete = list(arenas.heaps), arenas.complete
+    firsts = {heap.first_chunk + _HEADER for heap in known if heap.first_chunk - heap.start > 4 * _HEADER}
+    for arena in arenas.main:
+        start = -(-(arena.end - arena.size) // _HEADER) * _HEADER
+        pieces = [_piece(start, arena.end)] if arena.contiguous else _scattered(memory, arenas, arena)
+        firsts |= {start + _HEADER} if arena.contiguous else set()
+        complete &= bool(pieces)
+        known += pieces
+    walker = _Walker(memory, arenas)
+    return walker.heaps(firsts, unparsed=not (_walk_all(walker, known) and complete))
+
+
+def _piece(start: int, end: int) -> Heap:
+    return Heap(start, start, end, end)
+
+
+def _walk_all(walker: _Walker, known: list[Heap]) -> bool:
+    """Returns whether each of the known heaps parsed. Mapped chunks are looked for where a mapping starts,
+    and where anything else ends, since the kernel joins neighbouring mappings."""
+    memory, whole = walker.memory, True
+    heaps = {heap.start: heap for heap in known}
+    for start in sorted({*heaps, *(mapping.start for mapping in memory.mappings if _may_hold_heap(mapping))}):
+        memory.budget.left()
+        if heap := heaps.get(start):
+            whole &= walker.walk(heap) == heap.end
+        elif start < walker.reached or not walker.add_mmapped(start):
+            continue
+        while walker.reached not in heaps and _may_hold_heap(memory.mapping_at(walker.reached)):
+            if walker.reached % PAGE or not walker.add_mmapped(walker.reached):
+                break
+    return whole
+
+
+def _may_hold_heap(mapping: Mapping | None) -> bool:
+    return mapping is not None and mapping.anonymous and mapping.searchable
 
 
 def _all_mapped(memory: Memory, start: int, end: int) -> bool:
@@ -137,62 +170,53 @@ def _all_mapped(memory: Memory, start: int, end: int) -> bool:
     return True
 
 
-def _likely_starts(mapping: Mapping) -> list[int]:
-    aligned = -(-mapping.start // _ARENA_HEAP) * _ARENA_HEAP
-    return sorted({mapping.start, *range(aligned, min(mapping.end, aligned + (1 << 40)), _ARENA_HEAP)})
+def _aligned_header(memory: Memory, start: int, size: int) -> int:
+    """memalign leaves a mapped chunk's header as it is, and writes another further on that has its offset.
+    Within the first page that makes no difference: a pointer so near the start keeps a chunk anyway."""
+    offsets = {-(start + _HEADER) % (1 << bit) for bit in range(PAGE.bit_length(), size.bit_length())}
+    for offset in sorted(offset for offset in offsets if offset + _HEADER < size):
+        before, field = memory.words(start + offset, 2).tolist()
+        if (before & ~_IN_HUGE_PAGES, field) == (offset, size - offset + _IS_MMAPPED):
+            return offset
+    return 0
 
 
-def _arena_heap(walker: _Walker, start: int) -> bool:
-    if start % _ARENA_HEAP:
-        return False
-    arena, _, size, usable = walker.memory.words(start, 4).tolist()
-    info = arena % _ARENA_HEAP
-    plausible = info in _HEAP_INFO_SIZES and 0 < size <= usable <= _ARENA_HEAP and not (size | usable) % PAGE
-    if not plausible or not _all_mapped(walker.memory, start, start + usable):
-        return False
-    for state in _ARENA_STATE_SIZES if arena == start + info else (0,):
-        first = -(-(start + info + state) // 16) * 16
-        if walker.walk((start, start + usable), first, start + size):
-            return True
-    return False
+def _scattered(memory: Memory, arenas: Arenas, arena: MainArena) -> list[Heap]:
+    """The pieces of a main arena that has used mmap. Nothing records where they start. So they are searched
+    for, and count only if they add up to the arena's size."""
+    walker, pieces, missing = _Walker(memory, arenas), [], arena.size
+    for start in _possible_starts(memory, arenas):
+        limit = _mapped_to(memory, start, start + missing)
+        if end := walker.walk(_piece(start, arena.end if start < arena.end < limit else limit)):
+            pieces.append(_piece(start, end))
+            missing -= end - start
+            if missing < _HEADER:  # The size includes the padding that aligns the first.
+                return pieces if any(piece.end == arena.end for piece in pieces) else []
+    return []
 
 
-def _mmapped(walker: _Walker, start: int) -> bool:
-    """A large chunk has a mapping of its own."""
-    before, size = walker.memory.words(start, 2).tolist()
-    end = start + size - _IS_MMAPPED
-    if before or size % PAGE != _IS_MMAPPED or end == start or not _all_mapped(walker.memory, start, end):
-        return False
-    walker.add_alone(start, end)
-    return True
+def _mapped_to(memory: Memory, start: int, limit: int) -> int:
+    while start < limit and (mapping := memory.mapping_at(start)) and _all_mapped(memory, start, mapping.end):
+        start = mapping.end
+    return min(start, limit)
 
 
-def _in_thread_caches(memory: Memory, starts: Addresses, ends: Addresses) -> Iterator[int]:
-    """Chunks that are free though they look in use."""
-    caches: list[int] = []
-    for first in range(0, len(starts), _CHUNKS_AT_ONCE):
-        part = slice(first, first + _CHUNKS_AT_ONCE)
-        caches += starts[part][ends[part] - starts[part] == _TCACHE_BYTES][:_MOST_TCACHES_TRIED].tolist()
-        del caches[_MOST_TCACHES_TRIED:]
-    for cache in caches:
-        yield from _cached(memory, memory.read(cache, _TCACHE_BYTES), starts, ends)
-
-
-def _cached(memory: Memory, cache: bytes, starts: Addresses, ends: Addresses) -> list[int]:
-    """Nothing, unless all of it is a cache: each list as long as its count, with links scrambled by their own
-    addresses (glibc 2.32 on), and one key in every member."""
-    counts = np.frombuffer(cache, np.uint16, _TCACHE_BINS).tolist()
-    heads = np.frombuffer(cache, np.uint64, _TCACHE_BINS, 2 * _TCACHE_BINS).tolist()
-    members, keys = [], set()
-    for size_class, (count, link) in enumerate(zip(counts, heads, strict=True)):
-        for _ in range(count):
-            index = int(starts.searchsorted(np.uint64(link)))
-            if index == len(starts) or starts[index] != link or ends[index] != link + 24 + 16 * size_class:
-                return []
-            scrambled, key = memory.words(link, 2).tolist()
-            members.append(index)
-            keys.add(key)
-            link = scrambled ^ link >> 12
-        if link:
-            return []
-    return members if len(keys) == 1 and 0 not in keys else []
+def _possible_starts(memory: Memory, arenas: Arenas) -> Iterator[int]:
+    """The places outside other heaps and mapped chunks that look like a first chunk. A piece starts on a
+    page, except the one from sbrk, which an old loader may have called first."""
+    others = _Walker(memory, arenas)
+    _walk_all(others, arenas.heaps)
+    mappings = of_ranges((m.start, m.end) for m in memory.mappings if _may_hold_heap(m) or m.path == "[heap]")
+    buffer, searched = np.empty(_READ_BYTES, np.uint8), 0
+    for low, high in overlay(mappings, of_ranges(others.extents, NOBODY))[["start", "end"]].tolist():
+        for start, end in memory.touched(-(-low // PAGE) * PAGE, high // PAGE * PAGE):
+            for base in range(start, end, _READ_BYTES):
+                data = buffer[: min(_READ_BYTES, end - base)]
+                if (searched := searched + len(data)) > _MOST_SEARCHED:
+                    return
+                memory.read_into(data, base)
+                from_sbrk = memory.mappings_in(base, base + 1)[0].path == "[heap]"
+                step = _HEADER if from_sbrk and base == low else PAGE
+                before, field = data.view(np.uint64).reshape(-1, step // 8)[:, :2].T
+                first = (before == 0) & (field & _FLAG_BITS == _PREVIOUS_IN_USE) & (field > 2 * _HEADER)
+                yield from (base + step * place for place in np.flatnonzero(first).tolist())

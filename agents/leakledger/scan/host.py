@@ -13,7 +13,7 @@ from leakledger.scan.crew import Crew
 from leakledger.scan.heaps import Heaps, find_heaps
 from leakledger.scan.kernel import held_by_kernel
 from leakledger.scan.mailbox import WHOLE_WINDOW
-from leakledger.scan.memory import Memory
+from leakledger.scan.memory import Memory, is_libc
 from leakledger.scan.native import Graph
 from leakledger.scan.spans import (
     NOBODY,
@@ -31,7 +31,7 @@ from leakledger.scan.spans import (
 )
 from leakledger.scan.sweep import sweep
 from leakledger.scan.tags import driver_memory
-from leakledger.scan.threads import Asker, is_libc, may_be_in_malloc, survey_stacks
+from leakledger.scan.threads import Asker, may_be_in_malloc, survey_stacks
 
 _SMALLEST_DEVICE_RANGE = 2 << 20
 

@@ -2,13 +2,15 @@
 
 import bisect
 import ctypes
+import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.native import Bytes
@@ -31,6 +33,7 @@ _SMAPS_ENTRY = re.compile(
 )
 _USED = re.compile(r"^(Rss|Anonymous|Swap|Shared_Hugetlb|Private_Hugetlb): +[1-9]", re.MULTILINE)
 _ALSO_MAPPED_ELSEWHERE = re.compile(r"^Shared_\w+: +[1-9]", re.MULTILINE)
+_LIBC = re.compile(r"/libc[.-][^/]*$")
 _DEVICE = re.compile(r"/dev/(?!zero|shm/|hugepages/)|anon_inode:|/dmabuf")
 
 
@@ -51,7 +54,7 @@ class Mapping:
 
     @property
     def anonymous(self) -> bool:
-        return not self.shared and (not self.path or self.path.startswith("[anon:"))
+        return not self.shared and (not self.path or self.path.startswith(("[anon:", "/anon_hugepage")))
 
     @property
     def of_device(self) -> bool:
@@ -63,6 +66,10 @@ class Mapping:
         if self.of_device:
             return False
         return "mw" in self.flags if self.shared else bool(self.used - {"Rss"})
+
+
+def is_libc(mapping: Mapping | None) -> bool:
+    return mapping is not None and bool(_LIBC.search(mapping.path))
 
 
 class Memory:
@@ -102,10 +109,9 @@ class Memory:
         ]
 
     def read(self, address: int, size: int) -> bytes:
-        data = os.pread(self._descriptor, size, address)
-        if len(data) != size:
-            raise Undecided("part of its memory could not be read")
-        return data
+        data = bytearray(size)
+        self._read_file(memoryview(data), address)
+        return bytes(data)
 
     def words(self, address: int, count: int) -> Addresses:
         return np.frombuffer(self.read(address, 8 * count), np.uint64)
@@ -117,11 +123,62 @@ class Memory:
             ours, theirs = _Vector(buffer.ctypes.data, len(buffer)), _Vector(address, len(buffer))
             if _libc.process_vm_readv(self._thread, ours, _ONE, theirs, _ONE, _NO_FLAGS) == len(buffer):
                 return
-        if os.preadv(self._descriptor, [buffer.data], address) != len(buffer):
-            raise Undecided("part of its memory could not be read")
+        self._read_file(buffer.data, address)
+
+    def _read_file(self, buffer: memoryview, address: int) -> None:
+        """A guard page reads as zeros."""
+        while buffer:
+            count = self._read_some(buffer, address)
+            if not count:
+                if not self.is_guard(address):
+                    raise Undecided("part of its memory could not be read")
+                count = min(len(buffer), PAGE - address % PAGE)
+                buffer[:count] = bytes(count)
+            buffer, address = buffer[count:], address + count
+
+    def _read_some(self, buffer: memoryview, address: int) -> int:
+        try:
+            if count := os.preadv(self._descriptor, [buffer], address):
+                return count
+        except OSError as error:
+            if error.errno != errno.EIO:
+                raise
+            return 0
+        raise Undecided("it ended during the scan")
+
+    def _can_read(self, address: int) -> bool:
+        return self._read_some(memoryview(bytearray(1)), address) == 1
+
+    def is_guard(self, address: int) -> bool:
+        """Whether madvise has made the page fault, within a mapping that is otherwise usable. From glibc 2.42
+        on, a thread's stack begins with one."""
+        page = address // PAGE * PAGE
+        return not self._can_read(page) and any(self.guards(page, page + PAGE))
+
+    def guards(self, start: int, end: int) -> Iterator[int]:
+        """Linux 6.13 has guard pages and no bit for them: they seem swapped out, and cannot be read. So does
+        a page that userfaultfd is to supply, which may well hold something."""
+        for low, high in self._runs(start, end, lambda entries: entries & _GUARD != 0):
+            yield from range(low, high, PAGE)
+        for low, high in self._runs(start, end, lambda entries: entries & (_SWAPPED | _GUARD) == _SWAPPED):
+            for page in range(low, high, PAGE):
+                self.budget.left()
+                mapping = self.mapping_at(page)
+                plain = mapping and mapping.anonymous and not mapping.flags & {"um", "uw", "ui"}
+                if plain and not self._can_read(page):
+                    yield page
 
     def touched(self, start: int, end: int, *, shared: bool = False) -> Iterator[tuple[int, int]]:
         """The runs of pages that may hold something of the process's. Others are zeros or a file's."""
+        ignored = _GUARD if shared else _GUARD | _FILE
+        return self._runs(
+            start, end, lambda entries: (entries & (_PRESENT | _SWAPPED) != 0) & (entries & ignored == 0)
+        )
+
+    def _runs(
+        self, start: int, end: int, wanted: Callable[[Addresses], NDArray[np.bool_]]
+    ) -> Iterator[tuple[int, int]]:
+        """The runs of pages whose entries in `pagemap` are wanted."""
         if end - start > LARGEST_MAPPING:
             raise Undecided("it uses a mapping of more than 1 TiB, as sanitizers do")
         with open(self.folder / "pagemap", "rb", buffering=0) as pagemap:
@@ -131,8 +188,7 @@ class Memory:
                 entries = np.frombuffer(os.pread(pagemap.fileno(), 8 * count, 8 * first), np.uint64)
                 if len(entries) != count:
                     raise Undecided("it ended during the scan")
-                ignored = _GUARD if shared else _GUARD | _FILE
-                starts, ends = runs((entries & (_PRESENT | _SWAPPED) != 0) & (entries & ignored == 0))
+                starts, ends = runs(wanted(entries))
                 for low, high in zip(starts.tolist(), ends.tolist(), strict=True):
                     yield max(start, (first + low) * PAGE), min(end, (first + high) * PAGE)
 

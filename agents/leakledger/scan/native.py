@@ -17,7 +17,7 @@ Bytes = NDArray[np.uint8]
 MARGIN = 128
 MAX_LAYERS = 64
 INTERIOR = 1 << 31
-WALKING, WALKED = 0, 1
+WALKING, WALKED, BROKEN, FENCED = range(4)
 WALK = struct(next="u8", previous="u8", end="u8", state="u8")
 LAYER = struct(starts="u8", ends="u8", count="u8", first_node="u8")
 

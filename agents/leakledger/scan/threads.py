@@ -10,20 +10,21 @@ from numpy.typing import NDArray
 
 from leakledger.ledger.layout import Fact, Records
 from leakledger.run.held import Thread
-from leakledger.scan.memory import PAGE, Mapping, Memory
+from leakledger.scan.memory import PAGE, Mapping, Memory, is_libc
 from leakledger.scan.spans import Addresses, holding, of_ranges
 
 _RED_ZONE = 128
 _LONGEST_CALL = 7  # bytes, without prefixes
 _LONGEST_DRIVER_STACK = 1 << 20
-_LIBC = re.compile(r"/libc[.-][^/]*$")
 _SYSTEM = re.compile(r"/(libc|libm|libpthread|libstdc\+\+|libgcc_s|ld-linux|libleakledger)[.-][^/]*$|\[vdso]")
 
 # glibc's thread control block, which lies at the top of the stack, above the TLS.
 _CONTROL_BLOCK_BYTES = 2560  # at most
 _CONTROL_BLOCK_ALIGNMENT = 64
 _TLS_VECTOR_AT = 8
-_TID_AT = 0x2D0  # 0 once the thread has ended, and -1 once it is joined
+_TID_AT = 0x2D0  # 0 once the thread has ended; before glibc 2.43, -1 once it is joined
+_FLAGS_AT = 0x308  # `cancelhandling`
+_RELEASED = 0x20  # the flag of a thread that has been joined, or was detached and has ended
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,6 @@ class Stacks:
     registers: bytearray = field(default_factory=bytearray)
     driver_registers: bytearray = field(default_factory=bytearray)
     other_program_threads: list[int] = field(default_factory=list)
-
-
-def is_libc(mapping: Mapping | None) -> bool:
-    return mapping is not None and bool(_LIBC.search(mapping.path))
 
 
 def may_be_in_malloc(memory: Memory, threads: list[Thread]) -> bool:
@@ -91,32 +88,49 @@ def _own_stack(memory: Memory, thread: Thread) -> tuple[int, int] | None:
 
 
 def _glibc_stack(memory: Memory, mapping: Mapping, control_block: int) -> tuple[int, int] | None:
-    """The control block records the stack's start, size and guard, in a row."""
+    """The control block records the stack's start, size and guard, in a row. The guard is a mapping of its
+    own or, from glibc 2.42 on, pages within the stack's. Then neighbouring stacks share one mapping."""
     if not mapping.anonymous or not mapping.start <= control_block < mapping.end:
         return None
     words = memory.words(control_block, min(_CONTROL_BLOCK_BYTES, mapping.end - control_block) // 8).tolist()
     for start, size, guard in zip(words, words[1:], words[2:], strict=False):
-        if guard and start + guard == mapping.start and 0 < start + size - control_block <= 4 * PAGE:
-            return mapping.start, min(start + size, mapping.end)
+        bottom, top = start + guard, start + size
+        if not (guard and mapping.start <= bottom < control_block < top <= control_block + 4 * PAGE):
+            continue
+        if bottom == mapping.start or (bottom % PAGE == 0 and memory.is_guard(bottom - PAGE)):
+            return bottom, min(top, mapping.end)
     return None
+
+
+def _stack_tops(memory: Memory) -> Iterator[tuple[Mapping, int]]:
+    """Where a thread's stack may end: with its mapping, or at the guard of the next."""
+    for below, mapping in itertools.pairwise(memory.mappings):
+        if not (mapping.anonymous and mapping.searchable):
+            continue
+        # MAP_STACK shows as "nh", where the kernel has huge pages.
+        may_have_guards = mapping.flags & {"nh", "gu"} or memory.is_guard(mapping.start)
+        guards = set(memory.guards(mapping.start, mapping.end)) if may_have_guards else set()
+        if guards or (below.access == "---p" and below.end == mapping.start):
+            tops = {*guards, mapping.end} - {mapping.start}
+            yield from ((mapping, top) for top in tops if top - PAGE not in guards)
 
 
 def _ended_threads(memory: Memory, threads: list[Thread]) -> Iterator[tuple[int, int]]:
     """glibc keeps their stacks for reuse. Until a thread is joined, its control block holds its result."""
-    in_use = {memory.mapping_at(address) for each in threads for address in (each.sp, each.control_block)}
-    for guard, mapping in itertools.pairwise(memory.mappings):
-        guarded = guard.access == "---p" and guard.end == mapping.start
-        if not (guarded and mapping.anonymous and mapping.searchable) or mapping in in_use:
-            continue
-        last_page = mapping.end - PAGE
+    in_use = [address for each in threads for address in (each.sp, each.control_block)]
+    for mapping, top in _stack_tops(memory):
+        memory.budget.left()
+        last_page = top - PAGE
         words = memory.words(last_page, PAGE // 8).tolist()
-        for block in range(last_page, mapping.end - _TID_AT - 4, _CONTROL_BLOCK_ALIGNMENT):
+        for block in range(last_page, top - _FLAGS_AT - 4, _CONTROL_BLOCK_ALIGNMENT):
             first = (block - last_page) // 8
             points_to_itself = words[first] == words[first + 2] == block
-            if points_to_itself and (stack := _glibc_stack(memory, mapping, block)):
-                tid = int.from_bytes(memory.read(block + _TID_AT, 4), "little", signed=True)
-                if tid in (0, -1):
-                    yield stack[0], stack[1] if tid else block
+            stack = _glibc_stack(memory, mapping, block) if points_to_itself else None
+            if not stack or any(stack[0] <= address < stack[1] for address in in_use):
+                continue
+            tid, flags = (words[first + at // 8] & 0xFFFFFFFF for at in (_TID_AT, _FLAGS_AT))
+            if tid in (0, 0xFFFFFFFF):
+                yield stack[0], stack[1] if flags & _RELEASED else block
 
 
 def _driver_tls(memory: Memory, thread: Thread, drivers: Records) -> Iterator[tuple[int, int]]:

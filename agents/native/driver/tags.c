@@ -74,11 +74,11 @@ static inline uint8_t *tag_of(const void *block) {
 }
 
 /* glibc's header is before the block: the chunk's size, and a bit for a chunk that is a mapping of its own.
- */
+ * What the size of such a chunk includes changed in 2.43, so glibc is asked. */
 static inline size_t size_of(void *block) {
     if (!LOAD(glibc_heap)) return malloc_usable_size(block);
     size_t header = ((const size_t *)block)[-1];
-    return (header & ~(size_t)7) - (header & 2 ? 2 : 1) * sizeof header;
+    return header & 2 ? malloc_usable_size(block) : (header & ~(size_t)7) - sizeof header;
 }
 
 /* The end goes first and is cleared last, so a scan never finds a start without its end. */

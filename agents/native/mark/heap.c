@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { PREVIOUS_IN_USE = 1, IS_MMAPPED = 2, FLAG_BITS = 7, HEADER = 16 };
+enum { PREVIOUS_IN_USE = 1, IS_MMAPPED = 2, FLAG_BITS = 7, HEADER = 16, PAGE = 4096 };
 
 size_t heap_walk(struct walk *walk, const uint8_t *buffer, uint64_t base, size_t bytes, uint64_t *starts,
                  uint64_t *ends) {
@@ -21,6 +21,9 @@ size_t heap_walk(struct walk *walk, const uint8_t *buffer, uint64_t base, size_t
         /* A heap ends in the free top chunk or, once its arena has moved on, in a header of size 0. */
         bool fence = size == 0 && left <= 2 * HEADER;
         if (fence || (size == left && size >= 2 * HEADER && field & PREVIOUS_IN_USE)) walk->state = WALKED;
+        /* Where the main arena could not grow in place, it left bare headers at the end of a page. */
+        else if (field == (HEADER | PREVIOUS_IN_USE) && (walk->next + HEADER) % PAGE == 0)
+            walk->state = FENCED;
         else if (size < HEADER || size % HEADER || size > left - HEADER || field & IS_MMAPPED)
             walk->state = BROKEN;
         walk->previous = walk->next;

@@ -7,7 +7,7 @@
 
 #pragma GCC visibility push(default)
 
-enum walk_state { WALKING, WALKED, BROKEN };
+enum walk_state { WALKING, WALKED, BROKEN, FENCED };
 
 struct walk {
     uint64_t next, previous, end, state;
