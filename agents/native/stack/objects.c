@@ -3,7 +3,9 @@
 #include "hook/next.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -16,6 +18,7 @@ extern const char _end[] __attribute__((visibility("hidden")));
 static pthread_mutex_t *list_lock;
 /* The child was forked while a library that is still listed was being unmapped. */
 static bool list_is_torn;
+static struct range loader_variables;
 
 static int iterate(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data) {
     return list_is_torn ? 0 : dl_iterate_phdr(callback, data);
@@ -23,10 +26,10 @@ static int iterate(int (*callback)(struct dl_phdr_info *, size_t, void *), void 
 
 /* It is the last recursive mutex that this thread holds among the loader's variables. */
 static int find_list_lock(struct dl_phdr_info *info, size_t size, void *data) {
-    (void)info, (void)size;
-    const struct range *variables = data;
+    (void)info, (void)size, (void)data;
     long self = syscall(SYS_gettid);
-    for (word at = variables->start; at + sizeof *list_lock <= variables->end; at += sizeof(word)) {
+    for (word at = loader_variables.start; at + sizeof *list_lock <= loader_variables.end;
+         at += sizeof(word)) {
         pthread_mutex_t *mutex = (pthread_mutex_t *)at;
         if (mutex->__data.__owner == self && mutex->__data.__count == 1 &&
             mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE)
@@ -39,8 +42,9 @@ void objects_prepare(void) {
     Dl_info where;
     const ElfW(Sym) *symbol = NULL;
     word start = next_definition("_rtld_global");
-    if (start && dladdr1((void *)start, &where, (void **)&symbol, RTLD_DL_SYMENT) && symbol)
-        dl_iterate_phdr(find_list_lock, &(struct range){start, start + symbol->st_size});
+    if (!start || !dladdr1((void *)start, &where, (void **)&symbol, RTLD_DL_SYMENT) || !symbol) return;
+    loader_variables = (struct range){start, start + symbol->st_size};
+    dl_iterate_phdr(find_list_lock, NULL);
 }
 
 void objects_abandon(void) {
@@ -127,17 +131,40 @@ struct namespace {
     const struct namespace *next;
 };
 
+static bool visit_list(const struct link_map *map, const struct visitor *visitor) {
+    for (; map; map = map->l_next)
+        if (map->l_name && visitor->visit(&(struct object){.path = map->l_name}, visitor->data)) return true;
+    return false;
+}
+
+/* Before 2.35, only the loader's variables have them. They begin with an array of namespaces. Each starts
+ * with its list and, once used, ends with an r_debug. The first namespace keeps its own elsewhere, so the
+ * first r_debug here ends the second, which gives their size. Its r_map is no use: dlclose leaves it
+ * dangling. */
+static void visit_old_namespaces(const struct r_debug *first, const struct visitor *visitor) {
+    size_t size = 0;
+    for (word at = loader_variables.start; at + sizeof *first <= loader_variables.end; at += sizeof(word)) {
+        const struct r_debug *debug = (const void *)at;
+        if (debug->r_version != 1 || debug->r_brk != first->r_brk || debug->r_ldbase != first->r_ldbase)
+            continue;
+        word end = at + sizeof *debug;
+        if (!size) size = (end - loader_variables.start) / 2;
+        if (size % sizeof(word) || (end - loader_variables.start) % size) return;
+        if (visit_list(*(const struct link_map **)(end - size), visitor)) return;
+    }
+}
+
+static int minor_version(void) { return atoi(gnu_get_libc_version() + strlen("2.")); }
+
 /* The first object is the executable. Its own copy of _r_debug, if it has one, is cut short. */
-static bool visit_namespaces(const struct object *first, void *data) {
-    const struct visitor *visitor = data;
+static bool visit_namespaces(const struct object *first, void *visitor) {
     const ElfW(Phdr) *segment = object_segment(first, PT_DYNAMIC, 0);
     const struct namespace *each =
         segment ? (const void *)dynamic_value((const void *)(first->base + segment->p_vaddr), DT_DEBUG)
                 : NULL;
-    while (each && each->debug.r_version >= 2 && (each = each->next))
-        for (const struct link_map *map = each->debug.r_map; map; map = map->l_next)
-            if (map->l_name && visitor->visit(&(struct object){.path = map->l_name}, visitor->data))
-                return true;
+    if (each && minor_version() < 35) visit_old_namespaces(&each->debug, visitor);
+    while (each && each->debug.r_version >= 2 && (each = each->next) &&
+           !visit_list(each->debug.r_map, visitor)) {}
     return true;
 }
 
