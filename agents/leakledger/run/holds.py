@@ -14,7 +14,7 @@ from leakledger.run.held import HOLD_REQUEST, Refused, Thread
 
 _STOP_PATIENCE = 2.0
 _TRANSFER_PATIENCE = 1.0
-_SECONDS_TO_AVOID = 0.3
+_SECONDS_TO_AVOID = 2.0
 _SECONDS_TO_EXIT = 0.25
 
 
@@ -110,7 +110,7 @@ class Holds:
         ]:
             self._end(channel)
         seen: set[int] = set()
-        avoid_until = time.monotonic() + _SECONDS_TO_AVOID
+        avoid_until = min(time.monotonic() + _SECONDS_TO_AVOID, hold.deadline)
         while new := _threads_of(pid) - seen:
             seen |= new
             for thread in new:

@@ -16,7 +16,7 @@ from leakledger.scan.crew import Crew
 from leakledger.scan.heaps import Heaps
 from leakledger.scan.kernel import held_by_kernel
 from leakledger.scan.mailbox import WHOLE_WINDOW
-from leakledger.scan.memory import Mapping, Memory
+from leakledger.scan.memory import Mapping, Memory, is_libc
 from leakledger.scan.native import Graph, Ints
 from leakledger.scan.spans import (
     NOBODY,
@@ -34,7 +34,7 @@ from leakledger.scan.spans import (
 )
 from leakledger.scan.sweep import sweep, touched_pages
 from leakledger.scan.tags import driver_memory
-from leakledger.scan.threads import Asker, is_libc, survey_stacks
+from leakledger.scan.threads import Asker, survey_stacks
 
 _SMALLEST_DEVICE_RANGE = 2 << 20
 

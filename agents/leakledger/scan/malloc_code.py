@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from leakledger.scan.memory import Mapping, Memory
-from leakledger.scan.threads import is_libc
+from leakledger.scan.memory import Mapping, Memory, is_libc
 from leakledger.symbols.elf import open_elf
 from leakledger.symbols.table import tables
 
