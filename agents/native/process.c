@@ -2,6 +2,7 @@
 #include "base.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "driver/middleware.h"
 #include "driver/sanitizers.h"
 #include "fault/frees.h"
 #include "hook/next.h"
@@ -41,6 +42,7 @@ static void in_child(void) {
     facts_set(FACT_FORKED);
     unwind_forget();
     imports_abandon();
+    middleware_abandon();
     copier_abandon();
     exit_abandon();
 }

@@ -9,8 +9,13 @@ LIBRARY = ("-shared", "-fPIC")
 
 
 def build_libcuda(folder, *more):
-    """Like the real one, it binds its own functions to itself."""
-    options = ("-D_GNU_SOURCE", f"-I{cuda_headers()}", "-Wl,-Bsymbolic,-soname,libcuda.so.1")
+    """Like the real one, it binds its own functions to itself, and they begin with no `endbr64`."""
+    options = (
+        "-D_GNU_SOURCE",
+        "-fcf-protection=none",
+        f"-I{cuda_headers()}",
+        "-Wl,-Bsymbolic,-soname,libcuda.so.1",
+    )
     return build(PROGRAMS / "libcuda.c", folder / "libcuda.so.1", *LIBRARY, *options, *more, api=None)
 
 

@@ -26,6 +26,13 @@ def cuda_headers():
     return (_in_wheel("nvidia-cuda-runtime", "include/cuda.h") or missing("cuda.h (the dev extra)")).parent
 
 
+def ucx_libraries():
+    """The `lib` folder of UCX's own wheel. TEST_UCX names a copy of it, for a machine that lacks the wheel."""
+    if named := os.environ.get("TEST_UCX"):
+        return Path(named).resolve()
+    return (_in_wheel("libucx-cu13", "lib/libucp.so.0") or missing("UCX (the dev extra)")).parent
+
+
 def opencl_headers(header="cl.h"):
     """The folder above CL/. OPENCL_HEADERS overrides it."""
     named = os.environ.get("OPENCL_HEADERS")

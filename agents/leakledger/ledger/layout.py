@@ -84,6 +84,7 @@ class Block(IntFlag):
     ORPHANED = 1 << 9
     SEGMENT = 1 << 10
     POOL_HOLDS = 1 << 11
+    TRANSPORTS = 1 << 15
 
 
 class Fact(IntFlag):
@@ -108,6 +109,13 @@ class Tag(IntFlag):
     LENT = 1 << 3
     RETIRED = 1 << 4
     LARGE = 1 << 5
+    MIDDLEWARE = 1 << 6
+
+
+class Page(IntEnum):
+    UNTAGGED = 0
+    DRIVERS = 1
+    MIDDLEWARES = 2
 
 
 class Piece(IntEnum):

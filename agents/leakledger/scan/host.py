@@ -7,7 +7,7 @@ import numpy as np
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import Fact, Records
 from leakledger.run.held import Thread
-from leakledger.scan import jemalloc, openmp
+from leakledger.scan import jemalloc, middleware, openmp
 from leakledger.scan.blocks import BlockNodes
 from leakledger.scan.crew import Crew
 from leakledger.scan.heaps import Heaps, find_heaps
@@ -53,7 +53,7 @@ def survey_host(
     walkable = Fact.GLIBC_HEAP in facts and not may_be_in_malloc(memory, threads)
     heaps = find_heaps(memory) if walkable else Heaps()
     blocks = BlockNodes(snapshot, 1 + len(heaps.starts))
-    node_count = 1 + len(heaps.starts) + len(blocks.nodes)
+    node_count = 1 + len(heaps.starts) + len(blocks.nodes) + middleware.NODES
     graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], node_count, Fact.PYTHON in facts)
     stacks = survey_stacks(memory, threads, asker, header)
     blocks.link(graph, memory, heaps, of_ranges(stacks.dead))
@@ -79,7 +79,9 @@ def survey_host(
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
     of_blocks = [blocks.mapped_for_host(), blocks.read_in_place(memory), blocks.managed_variables(memory)]
     finders = [finder(roots), chunks, *(finder(each) for each in of_blocks if len(each))]
+    finders += middleware.finders(graph, tagged.middleware)
     doubt = sweep(memory, graph, finders, openmp.mapped_chunks(blocks.records, heaps), crew)
+    middleware.hold_own_blocks(graph, blocks)
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]
     for data, source in [*loose, *((data, Source.PROGRAM) for data in held_by_kernel(memory.folder))]:

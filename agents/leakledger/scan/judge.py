@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from leakledger.ledger.file import DamagedLedger, LedgerFile
 from leakledger.ledger.layout import Fact, Occasion, Type
 from leakledger.run.held import Hold, Refused
+from leakledger.scan import middleware
 from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.crew import Crew
 from leakledger.scan.device import Device
@@ -215,6 +216,7 @@ class _Scan:
             graph.mark_interiors(marks, Outcome.INTERIOR)
             young = blocks.records["born"] >= self._judged_before
             graph.mark(marks, blocks.nodes[blocks.unprovable | young], Outcome.UNFREED, interior=True)
+            graph.mark(marks, [middleware.node(graph)], Outcome.UNFREED, interior=True)
             self._marked = survey, graph.edge_count(), marks
         return self._marked[2].copy()
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakledger.ledger.layout import ADDRESS_BITS, GRANULE_SHIFT, LEAF_SHIFT, PAGE_SHIFT, Records, Tag
+from leakledger.ledger.layout import ADDRESS_BITS, GRANULE_SHIFT, LEAF_SHIFT, PAGE_SHIFT, Page, Records, Tag
 from leakledger.scan.memory import Memory
 from leakledger.scan.spans import NOBODY, ROOT, Source, runs, spans
 
@@ -16,20 +16,25 @@ _PAGES = 1 << (LEAF_SHIFT - PAGE_SHIFT)
 class DriverMemory:
     blocks: Records  # spans; those already freed belong to NOBODY
     pages: Records
+    middleware: Records  # those blocks and pages that are middleware's
 
 
 def driver_memory(memory: Memory, directory: int) -> DriverMemory:
     nothing = spans([], [])
     if not directory:
-        return DriverMemory(nothing, nothing)
+        return DriverMemory(nothing, nothing, nothing)
     regions, leaves = memory.nonzero(directory, 1 << (ADDRESS_BITS - LEAF_SHIFT), np.uint64)
     addresses, tags, pages = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)], [nothing]
+    middleware = []
     for region, leaf in zip(regions.tolist(), leaves.tolist(), strict=True):
         base = region << LEAF_SHIFT
         granules, values = memory.nonzero(leaf, _GRANULES, np.uint8)
         addresses.append(base + (granules << GRANULE_SHIFT))
         tags.append(values)
-        starts, ends = runs(np.frombuffer(memory.read(leaf + _GRANULES, _PAGES), np.uint8) != 0)
+        owners = np.frombuffer(memory.read(leaf + _GRANULES, _PAGES), np.uint8)
+        starts, ends = runs(owners == Page.MIDDLEWARES)
+        middleware.append(spans(base + (starts << PAGE_SHIFT), base + (ends << PAGE_SHIFT)))
+        starts, ends = runs(owners != Page.UNTAGGED)
         pages.append(spans(base + (starts << PAGE_SHIFT), base + (ends << PAGE_SHIFT), ROOT, Source.DRIVER))
     address, tag = np.concatenate(addresses), np.concatenate(tags)
 
@@ -44,4 +49,5 @@ def driver_memory(memory: Memory, directory: int) -> DriverMemory:
         np.where(tag[first] & int(Tag.RETIRED), NOBODY, ROOT),
         np.where(tag[first] & int(Tag.LENT), Source.LENT, Source.DRIVER),
     )
-    return DriverMemory(blocks, np.concatenate(pages))
+    middleware.append(blocks[tag[first] & int(Tag.MIDDLEWARE | Tag.RETIRED) == int(Tag.MIDDLEWARE)])
+    return DriverMemory(blocks, np.concatenate(pages), np.concatenate(middleware))

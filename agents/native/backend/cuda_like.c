@@ -11,7 +11,9 @@
 
 /* Asking HIP for the device's figures would change its last error. */
 void note_refusal(const struct call *call, enum space space, uint64_t request) {
-    if ((int32_t)call->result != CUDA_OUT_OF_MEMORY || is_driver(call->frame[1]) || !run_folder()) return;
+    if ((int32_t)call->result != CUDA_OUT_OF_MEMORY || call->by_shim || is_driver(call->frame[1]) ||
+        !run_folder())
+        return;
     if (is_cudas(call)) cuda_shortage(site_of_call(call, space), request, false);
     else shortage_record(site_of_call(call, space), request, 0, 0, false);
 }

@@ -49,7 +49,7 @@ static void *runtime_malloc(size_t size) {
 static void redirect(const struct object *object, const struct import *import, void *data) {
     (void)object, (void)data;
     if (strcmp(import->name, "malloc") == 0) patch(import->slot, (word)runtime_malloc);
-    if (strcmp(import->name, "free") == 0) patch(import->slot, tags_replacement("free", NULL));
+    if (strcmp(import->name, "free") == 0) patch(import->slot, tags_replacement("free", NULL, OWNER_DRIVER));
     if (strcmp(import->name, "realloc") == 0) patch(import->slot, (word)realloc);
 }
 
@@ -58,7 +58,7 @@ void gomp_prepare(word plugin, word runtime) {
     drivers_adopt(plugin);
     struct object object;
     if (!(LOAD(facts.flags) & FACT_GLIBC_HEAP) || !object_at(runtime, &object) || !object.path[0]) return;
-    STORE(tagged_malloc, (void *(*)(size_t))tags_replacement("malloc", NULL));
+    STORE(tagged_malloc, (void *(*)(size_t))tags_replacement("malloc", NULL, OWNER_DRIVER));
     imports_each(&object, redirect, NULL);
 }
 

@@ -5,8 +5,9 @@
 #include "backend/opencl.h"
 #include "backend/openmp.h"
 #include "driver/imports.h"
+#include "driver/middleware.h"
 #include "driver/sanitizers.h"
-#include "driver/tags.h"
+#include "driver/ucx.h"
 #include "fault/watch.h"
 #include "hook/lookup.h"
 
@@ -71,18 +72,26 @@ static void find_second_allocator(const struct object *object, const struct impo
         *(bool *)found = true;
 }
 
-static void redirect(const struct object *object, const struct import *import, void *library) {
+struct importer {
+    void *library;
+    enum owner owner;
+};
+
+static void redirect(const struct object *object, const struct import *import, void *data) {
     (void)object;
-    word replacement = import->symbol->st_shndx == SHN_UNDEF ? tags_replacement(import->name, library) : 0;
+    const struct importer *importer = data;
+    word replacement = import->symbol->st_shndx == SHN_UNDEF
+                           ? tags_replacement(import->name, importer->library, importer->owner)
+                           : 0;
     if (replacement && !patch(import->slot, replacement)) facts_set(FACT_BLIND);
 }
 
-static bool tag_allocations(const struct object *object, void *library) {
+bool drivers_tag_allocations(const struct object *object, void *library, enum owner owner) {
     if (under_sanitizer() || !tags_start()) return false;
     bool second_allocator = false;
     if (!(LOAD(facts.flags) & FACT_GLIBC_HEAP))
         imports_each(object, find_second_allocator, &second_allocator);
-    if (!second_allocator) imports_each(object, redirect, library);
+    if (!second_allocator) imports_each(object, redirect, &(struct importer){library, owner});
     return !second_allocator;
 }
 
@@ -91,7 +100,8 @@ void drivers_adopt(word address) {
     if (is_driver(address) || is_ours(address) || !run_folder() || !object_at(address, &object)) return;
     /* Opening it waits until a thread that is loading it has finished with its imports. */
     void *library = object.path[0] ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (!library || !enlist(&object, library) || (!under_valgrind() && !tag_allocations(&object, library)))
+    if (!library || !enlist(&object, library) ||
+        (!under_valgrind() && !drivers_tag_allocations(&object, library, OWNER_DRIVER)))
         facts_set(FACT_BLIND);
     if (library) complaints_watch(&object), lookup_bypass(&object), lookup_close(library);
     facts_publish();
@@ -116,11 +126,13 @@ void drivers_refresh(void) {
     struct found found = {0};
     objects_each(collect, &found);
     for (size_t i = 0; i < found.count; i++) drivers_adopt(found.addresses[i]);
+    if (run_folder()) middleware_refresh(), ucx_refresh();
     STORE(seen, loaded);
     faults_refresh();
 }
 
 void drivers_forget_unloaded(void) {
+    middleware_forget_unloaded();
     for (uint32_t i = 0, count = LOAD(driver_count); i < count; i++) {
         struct object object;
         if (!LOAD(facts.drivers[i].end) || object_at(LOAD(facts.drivers[i].start), &object)) continue;

@@ -1,5 +1,6 @@
 #include "driver/tags.h"
 
+#include "hook/hook.h"
 #include "hook/lookup.h"
 #include "hook/next.h"
 #include "stack/objects.h"
@@ -228,7 +229,7 @@ static void *driver_new(size_t size) {
     return block ? block : LOAD(standard_new)(size);
 }
 
-static void tag_pages(void *pages, size_t bytes, bool owned) {
+static void tag_pages(void *pages, size_t bytes, enum page_tag owned) {
     for (word at = (word)pages, end = at + bytes; at < end && at >> ADDRESS_BITS == 0;) {
         word leaf_end = (at | (LEAF_BYTES - 1)) + 1, stop = end < leaf_end ? end : leaf_end;
         struct leaf *leaf = owned ? make_leaf(at) : leaf_of(at);
@@ -239,18 +240,67 @@ static void tag_pages(void *pages, size_t bytes, bool owned) {
 
 static void *driver_mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
     void *pages = mmap(address, bytes, protection, flags, file, offset);
-    if (pages != MAP_FAILED) tag_pages(pages, bytes, protection & PROT_WRITE);
+    if (pages != MAP_FAILED) tag_pages(pages, bytes, protection & PROT_WRITE ? PAGE_DRIVERS : PAGE_UNTAGGED);
     return pages;
 }
 
 static int driver_munmap(void *pages, size_t bytes) {
-    tag_pages(pages, bytes, false);
+    tag_pages(pages, bytes, PAGE_UNTAGGED);
     return munmap(pages, bytes);
 }
 
 static void *driver_mremap(void *pages, size_t old_bytes, size_t bytes, int flags, void *target) {
-    tag_pages(pages, old_bytes, false);
+    tag_pages(pages, old_bytes, PAGE_UNTAGGED);
     return mremap(pages, old_bytes, bytes, flags, target);
+}
+
+/* The same for middleware, and for a shim that is linked in. See `enum owner`. */
+
+static void *retag(void *block) {
+    uint8_t *start = hook_in_shim() ? NULL : tag_of(block);
+    if (start) STORE(*start, (uint8_t)((*start & ~TAG_LENT) | TAG_MIDDLEWARE));
+    return block;
+}
+
+void tags_bookkeeping(void *block) {
+    uint8_t *start = tag_of(block);
+    if (start) STORE(*start, (uint8_t)(*start & ~(TAG_LENT | TAG_MIDDLEWARE)));
+}
+
+#define VARIANTS(name, plain, parameters, arguments)                                                         \
+    static void *middleware_##name parameters { return retag(driver_##name arguments); }                     \
+    static void *linked_##name parameters {                                                                  \
+        return hook_in_shim() ? driver_##name arguments : plain arguments;                                   \
+    }
+VARIANTS(malloc, malloc, (size_t size), (size))
+VARIANTS(calloc, calloc, (size_t count, size_t size), (count, size))
+VARIANTS(realloc, realloc, (void *block, size_t size), (block, size))
+VARIANTS(memalign, memalign, (size_t alignment, size_t size), (alignment, size))
+VARIANTS(aligned_alloc, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+VARIANTS(new, LOAD(standard_new), (size_t size), (size))
+
+static int middleware_posix_memalign(void **block, size_t alignment, size_t size) {
+    int error = driver_posix_memalign(block, alignment, size);
+    if (!error) retag(*block);
+    return error;
+}
+
+static int linked_posix_memalign(void **block, size_t alignment, size_t size) {
+    return (hook_in_shim() ? driver_posix_memalign : posix_memalign)(block, alignment, size);
+}
+
+/* A transport's shared mappings may be windows, which the program uses as its own. */
+static void *middleware_mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
+    void *pages = mmap(address, bytes, protection, flags, file, offset);
+    if (pages != MAP_FAILED)
+        tag_pages(pages, bytes,
+                  protection & PROT_WRITE && flags & MAP_PRIVATE ? PAGE_MIDDLEWARES : PAGE_UNTAGGED);
+    return pages;
+}
+
+void tags_middleware_variables(struct range variables) {
+    word start = variables.start & -(word)PAGE;
+    tag_pages((void *)start, variables.end - start, PAGE_MIDDLEWARES);
 }
 
 static bool defined_in(word address, const char *prefix) {
@@ -259,35 +309,36 @@ static bool defined_in(word address, const char *prefix) {
 }
 
 /* Only a C++ library's own operator delete is known to end in free. */
-static word replacement_for_new(const char *symbol, void *library) {
+static word replacement_for_new(const char *symbol, void *library, enum owner owner) {
     word real = lookup_in(RTLD_DEFAULT, symbol);
     if (!real) real = lookup_in(library, symbol);
     if (!defined_in(real, "libstdc++") && !defined_in(real, "libc++")) return 0;
     STORE(standard_new, (void *(*)(size_t))real);
-    return (word)driver_new;
+    return (word)(void *[]){driver_new, middleware_new, linked_new}[owner];
 }
 
-word tags_replacement(const char *symbol, void *library) {
+word tags_replacement(const char *symbol, void *library, enum owner owner) {
     static const struct {
         const char *symbol;
-        void *replacement;
+        void *by_owner[3];
     } replacements[] = {
-        {"malloc", driver_malloc},
-        {"calloc", driver_calloc},
-        {"realloc", driver_realloc},
-        {"memalign", driver_memalign},
-        {"aligned_alloc", driver_aligned_alloc},
-        {"posix_memalign", driver_posix_memalign},
-        {"mmap", driver_mmap},
-        {"mmap64", driver_mmap},
-        {"munmap", driver_munmap},
-        {"mremap", driver_mremap},
-        {"free", free},
+        {"malloc", {driver_malloc, middleware_malloc, linked_malloc}},
+        {"calloc", {driver_calloc, middleware_calloc, linked_calloc}},
+        {"realloc", {driver_realloc, middleware_realloc, linked_realloc}},
+        {"memalign", {driver_memalign, middleware_memalign, linked_memalign}},
+        {"aligned_alloc", {driver_aligned_alloc, middleware_aligned_alloc, linked_aligned_alloc}},
+        {"posix_memalign", {driver_posix_memalign, middleware_posix_memalign, linked_posix_memalign}},
+        {"mmap", {driver_mmap, middleware_mmap}},
+        {"mmap64", {driver_mmap, middleware_mmap}},
+        {"munmap", {driver_munmap, driver_munmap}},
+        {"mremap", {driver_mremap, driver_mremap}},
+        {"free", {free, free}},
     };
     for (size_t i = 0; i < COUNT(replacements); i++)
-        if (strcmp(symbol, replacements[i].symbol) == 0) return (word)replacements[i].replacement;
-    return strcmp(symbol, "_Znwm") == 0 || strcmp(symbol, "_Znam") == 0 ? replacement_for_new(symbol, library)
-                                                                        : 0;
+        if (strcmp(symbol, replacements[i].symbol) == 0) return (word)replacements[i].by_owner[owner];
+    return strcmp(symbol, "_Znwm") == 0 || strcmp(symbol, "_Znam") == 0
+               ? replacement_for_new(symbol, library, owner)
+               : 0;
 }
 
 bool tags_start(void) {

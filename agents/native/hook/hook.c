@@ -1,6 +1,7 @@
 #include "hook/hook.h"
 
 #include "driver/drivers.h"
+#include "driver/middleware.h"
 #include "driver/tags.h"
 #include "fault/calls.h"
 #include "fault/frees.h"
@@ -34,6 +35,7 @@ static THREAD_LOCAL struct current {
     word inverted_argument;
     const word *frame;
     int error; /* errno as the program should see it */
+    bool in_shim;
 } current;
 
 /* Lock-free: two threads that race may each make a binding, and both work. */
@@ -100,6 +102,11 @@ const struct hook *hook_in_progress(const word **frame) {
     return left ? NULL : current.hook;
 }
 
+bool hook_in_shim(void) {
+    const word *frame;
+    return current.in_shim && hook_in_progress(&frame);
+}
+
 struct dispatched {
     word result;
     size_t wipe;
@@ -114,7 +121,7 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
     static THREAD_LOCAL int *error;
     if (!error) error = &errno;
     call->error = error;
-    current = (struct current){hook, ~call->arguments[0], frame, *error};
+    current = (struct current){hook, ~call->arguments[0], frame, *error, false};
     call->frame = frame;
     call->hook = hook;
     call->acquired = call->device_failed = false;
@@ -129,11 +136,13 @@ hook_dispatch(struct call *call, struct binding *binding, const word *frame) {
     /* A shim between two of our hooks passes the same call on, and it counts once. */
     bool repeated =
         outer.hook == hook && outer.inverted_argument == current.inverted_argument && frame < outer.frame;
+    call->by_shim = outer.in_shim && frame < outer.frame;
     /* An exception or a longjmp may have left that call behind. */
-    if (repeated && unwind_skips(frame, outer.frame)) {
+    if ((repeated || call->by_shim) && unwind_skips(frame, outer.frame)) {
         outer.hook = NULL;
-        repeated = false;
+        repeated = call->by_shim = outer.in_shim = false;
     }
+    current.in_shim = hook->type && is_shim(call->real);
     if (call->real) {
         if (repeated) call_forward(call);
         else handle(call, hook);
@@ -161,7 +170,7 @@ bool call_record(struct block *block, uint32_t site) {
 void call_acquire_block(struct call *call, struct block *block, enum space space) {
     frees_forget(block->type, block->address);
     /* What a driver allocates through its own entry points it may free by ways that we do not see. */
-    if (!block->address || is_driver(call->frame[1]) || !run_folder()) return;
+    if (!block->address || call->by_shim || is_driver(call->frame[1]) || !run_folder()) return;
     segments_note(block);
     if (block->flags & BLOCK_HIDDEN) {
         blocks_add(block);
@@ -169,6 +178,7 @@ void call_acquire_block(struct call *call, struct block *block, enum space space
         return;
     }
     uint32_t site = site_of_call(call, space);
+    if (is_transports_site(site)) block->flags |= BLOCK_TRANSPORTS;
     shortage_relieved(site, block->size);
     call->acquired |= call_record(block, site);
 }

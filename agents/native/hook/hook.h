@@ -37,6 +37,7 @@ struct call {
     word result;
     int *error;         /* the thread's errno */
     bool device_failed; /* the status says that the context is of no more use */
+    bool by_shim;       /* a shim made it, to serve a call that is being recorded */
     bool acquired;      /* the dead stack is to be wiped on return */
 };
 
@@ -61,6 +62,9 @@ const struct hook *hook_named(const struct hook *hooks, size_t count, const char
 
 /* The innermost call that this thread is in, or NULL, and its `frame`. */
 const struct hook *hook_in_progress(const word **frame);
+
+/* Whether this thread is in a shim, to which a hook has forwarded a call that makes or frees a block. */
+bool hook_in_shim(void);
 
 /* Calls the real function, and returns whether it gave the status 0. */
 bool call_forward(struct call *call);

@@ -7,6 +7,9 @@
 #include "backend/openmp.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "driver/middleware.h"
+#include "driver/sanitizers.h"
+#include "driver/ucx.h"
 #include "hook/next.h"
 #include "hook/opening.h"
 #include "python/extensions.h"
@@ -189,6 +192,7 @@ word lookup_export(struct binding *binding, word caller) {
     /* A tail call hides who the caller was. */
     if (!real) real = lookup_loaded(CUDA_DRIVER, name);
     drivers_refresh();
+    middleware_note_target(binding->hook, real);
     STORE(binding->real, real);
     return real;
 }
@@ -218,7 +222,9 @@ static struct answer answer_for(const struct hook *hook, void *handle, word call
         if (!found) return (struct answer){.value = after_us(hook->name)};
     }
     if (run_folder()) openmp_found(hook, found, caller);
-    return (struct answer){.value = is_code(found) ? hook_bind(hook, found) : found};
+    if (!is_code(found) || ucx_adopt(caller)) return (struct answer){.value = found};
+    middleware_note_target(hook, found);
+    return (struct answer){.value = hook_bind(hook, found)};
 }
 
 /* After the executable, we are next. If nobody else defines the name, nothing must be found. */
@@ -228,6 +234,14 @@ static struct answer answer_next(const char *name, word caller, struct answer us
     return from_program && !after_us(name) ? (struct answer){0} : usual;
 }
 
+/* Looking a name up in one library is what follows the loading of a plug-in, which has yet to be called. */
+static void refresh_for_plugin(void *handle) {
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT || under_sanitizer()) return;
+    int saved = errno;
+    drivers_refresh();
+    errno = saved;
+}
+
 /* Called by our dlsym. Sanitizer runtimes call that before libc is ready, so other names do next to nothing.
  */
 struct answer lookup_intercept(void *handle, const char *name, word caller);
@@ -235,6 +249,10 @@ struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
     if (!name) return answer;
     opening_finish();
+    refresh_for_plugin(handle);
+    word loader =
+        name[0] == 'd' && name[1] == 'l' && !under_sanitizer() ? ucx_loader_function(name, caller) : 0;
+    if (loader) return (struct answer){.value = loader};
     bool cuda = has_prefix(name, 'u'), opencl = has_prefix(name, 'l'), amd = is_amds(name),
          openmp = openmp_may_hook(name), driver = is_driver(caller);
     const struct hook *extension = is_module_init(name) ? extension_hook(handle, name) : NULL;

@@ -28,7 +28,7 @@ static uint32_t first_candidate(const struct link_map *map, const char *name, ui
     return first;
 }
 
-static word definition_in(const struct link_map *map, const char *name) {
+word definition_in(const struct link_map *map, const char *name) {
     const ElfW(Sym) *symbols = table(map, DT_SYMTAB);
     const ElfW(Half) *versions = table(map, DT_VERSYM);
     const char *names = table(map, DT_STRTAB);

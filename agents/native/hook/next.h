@@ -6,7 +6,11 @@
 
 #include "base.h"
 
+#include <link.h>
+
 word next_definition(const char *name);
+/* An object's own definition of a name, or 0. Only `l_addr` and `l_ld` are read. */
+word definition_in(const struct link_map *map, const char *name);
 
 /* The same, remembered in `cache`. */
 static inline word next_cached(word *cache, const char *name) {

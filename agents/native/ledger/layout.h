@@ -81,6 +81,7 @@ enum block_flag {
     BLOCK_ORPHANED = 1 << 9,     /* its context was destroyed before it was freed */
     BLOCK_SEGMENT = 1 << 10,     /* a pool hands it out in parts, which are counted in its place */
     BLOCK_POOL_HOLDS = 1 << 11,  /* its pool's own records lead to it, so a scan can tell nothing */
+    BLOCK_TRANSPORTS = 1 << 15,  /* MPI or a transport made it, so a pointer in their memory holds it */
 };
 
 struct block {
@@ -265,17 +266,20 @@ struct facts {
 enum { ADDRESS_BITS = 47, LEAF_SHIFT = 26, GRANULE_SHIFT = 4, PAGE_SHIFT = 12 };
 
 enum tag {
-    TAG_START = 1 << 0,   /* a driver's heap block begins with this granule */
-    TAG_END = 1 << 1,     /* it ends with this one */
-    TAG_HALF = 1 << 2,    /* in the middle of it */
-    TAG_LENT = 1 << 3,    /* it may hold pointers on the program's behalf, as a graph's nodes do */
-    TAG_RETIRED = 1 << 4, /* it has been freed, and waits to be wiped */
-    TAG_LARGE = 1 << 5,   /* it is too large to wipe */
+    TAG_START = 1 << 0,      /* a driver's heap block begins with this granule */
+    TAG_END = 1 << 1,        /* it ends with this one */
+    TAG_HALF = 1 << 2,       /* in the middle of it */
+    TAG_LENT = 1 << 3,       /* it may hold pointers on the program's behalf, as a graph's nodes do */
+    TAG_RETIRED = 1 << 4,    /* it has been freed, and waits to be wiped */
+    TAG_LARGE = 1 << 5,      /* it is too large to wipe */
+    TAG_MIDDLEWARE = 1 << 6, /* it is middleware's, and may hold pointers on the program's behalf */
 };
+
+enum page_tag { PAGE_UNTAGGED, PAGE_DRIVERS, PAGE_MIDDLEWARES };
 
 struct tag_leaf {
     uint8_t granules[1 << (LEAF_SHIFT - GRANULE_SHIFT)];
-    uint8_t pages[1 << (LEAF_SHIFT - PAGE_SHIFT)]; /* 1 where a driver mapped the page */
+    uint8_t pages[1 << (LEAF_SHIFT - PAGE_SHIFT)]; /* who mapped each page: a `page_tag` */
 };
 
 enum piece_status { PIECE_FAILED, PIECE_COPIED, PIECE_GONE };

@@ -1,0 +1,191 @@
+#include "driver/middleware.h"
+
+#include "driver/drivers.h"
+#include "driver/tags.h"
+#include "hook/lookup.h"
+#include "hook/next.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+enum { MAX_ADOPTED = 256, MAX_SHIMS = 8 };
+
+static const char *const transports[] = {"libmpi.",   "libmpi-",   "libmpi_",    "libmpich", "libopen-pal",
+                                         "libmca_",   "mca_",      "libucp",     "libuct",   "libucs",
+                                         "libfabric", "libucc",    "libibverbs", "libmlx5",  "libefa",
+                                         "libcxi",    "libgdrapi", "libpsm"};
+/* A preloaded library that defines one of these stands in front of a runtime, unless it is the runtime. */
+static const char *const intercepted[] = {
+    "cuMemAlloc_v2", "cuMemCreate", "cuGetProcAddress", "cuGetProcAddress_v2",
+    "cudaMalloc",    "hipMalloc",   "clCreateBuffer",   "hsa_amd_memory_pool_allocate"};
+static const char *const runtimes[] = {"libcudart", "libOpenCL"};
+
+static word adopted[MAX_ADOPTED]; /* where each library starts, or 0 */
+static struct range shims[MAX_SHIMS];
+static uint32_t shim_count;
+static bool any_transport;
+enum { UNKNOWN, PROGRAMS, TRANSPORTS };
+static uint8_t site_owners[MAX_SITES];
+
+static bool has_prefix_among(const char *name, const char *const *prefixes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0) return true;
+    return false;
+}
+
+static bool is_transport(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return has_prefix_among(slash ? slash + 1 : path, transports, COUNT(transports));
+}
+
+static bool is_adopted(word start) {
+    for (size_t i = 0; i < MAX_ADOPTED; i++)
+        if (LOAD(adopted[i]) == start) return true;
+    return false;
+}
+
+/* Two threads may both adopt a library, which does no harm. */
+static bool adopt(const struct object *object, enum owner owner) {
+    if (is_adopted(object->span.start)) return false;
+    /* Opening it waits until a thread that is loading it has finished with its imports. */
+    void *library = dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return false;
+    bool listed = false;
+    for (size_t i = 0; i < MAX_ADOPTED && !listed; i++)
+        listed = __atomic_compare_exchange_n(&adopted[i], &(word){0}, object->span.start, false,
+                                             __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    bool tagged = !under_valgrind() && drivers_tag_allocations(object, library, owner);
+    if (!tagged && !under_valgrind()) facts_set(FACT_BLIND);
+    lookup_close(library);
+    return tagged;
+}
+
+/* A shim may have a dlsym of its own, which would start it up if it were asked for one of these names. */
+static bool intercepts(const struct object *object) {
+    const ElfW(Phdr) *dynamic = object_segment(object, PT_DYNAMIC, 0);
+    if (!dynamic || is_ours(object->span.start) || is_driver(object->span.start) ||
+        has_prefix_among(object_name(object), runtimes, COUNT(runtimes)))
+        return false;
+    const struct link_map map = {.l_addr = object->base, .l_ld = (void *)(object->base + dynamic->p_vaddr)};
+    for (size_t i = 0; i < COUNT(intercepted); i++)
+        if (definition_in(&map, intercepted[i])) return true;
+    return false;
+}
+
+struct search {
+    size_t skipped;
+    struct object object;
+};
+
+/* The executable and the vDSO have no path. */
+static bool find_library(const struct object *object, void *data) {
+    struct search *search = data;
+    search->object = *object;
+    return strchr(object->path, '/') && search->skipped-- == 0;
+}
+
+static bool find_executable(const struct object *object, void *found) {
+    *(struct object *)found = *object;
+    return true;
+}
+
+static bool is_needed_by(const struct object *program, const struct object *library) {
+    const ElfW(Phdr) *segment = object_segment(program, PT_DYNAMIC, 0);
+    const ElfW(Dyn) *entry = segment ? (const void *)(program->base + segment->p_vaddr) : NULL;
+    const char *names = dynamic_address(entry, program->base, DT_STRTAB);
+    for (; names && entry->d_tag; entry++) {
+        const char *name = names + entry->d_un.d_val;
+        if (entry->d_tag == DT_NEEDED &&
+            (!strcmp(name, object_name(library)) || !strcmp(name, library->path)))
+            return true;
+    }
+    return false;
+}
+
+/* The loader lists preloaded libraries before those that the executable needs. They are never unloaded, so
+ * their variables can be tagged too. */
+static void adopt_preloaded(void) {
+    static bool begun;
+    struct object program;
+    if (__atomic_exchange_n(&begun, true, __ATOMIC_ACQ_REL) || !objects_each(find_executable, &program))
+        return;
+    for (size_t done = 0;; done++) {
+        struct search search = {.skipped = done};
+        const struct object *object = &search.object;
+        if (!objects_each(find_library, &search) || is_needed_by(&program, object)) return;
+        if (!intercepts(object) || !adopt(object, OWNER_MIDDLEWARE)) continue;
+        for (const ElfW(Phdr) *each = object->headers; each < object->headers + object->header_count; each++)
+            if (each->p_type == PT_LOAD && each->p_flags & PF_W)
+                tags_middleware_variables((struct range){object->base + each->p_vaddr,
+                                                         object->base + each->p_vaddr + each->p_memsz});
+    }
+}
+
+struct found {
+    size_t count;
+    word addresses[MAX_ADOPTED];
+};
+
+static bool collect_transports(const struct object *object, void *data) {
+    struct found *found = data;
+    if (is_transport(object->path) && !is_adopted(object->span.start))
+        found->addresses[found->count++] = object->span.start;
+    return found->count == MAX_ADOPTED;
+}
+
+void middleware_refresh(void) {
+    adopt_preloaded();
+    if (!LOAD(facts.tags)) return;
+    struct found found = {0};
+    objects_each(collect_transports, &found);
+    if (found.count) STORE(any_transport, true);
+    for (size_t i = 0; i < found.count; i++) {
+        struct object object;
+        if (object_at(found.addresses[i], &object)) adopt(&object, OWNER_MIDDLEWARE);
+    }
+}
+
+void middleware_forget_unloaded(void) {
+    struct object object;
+    for (size_t i = 0; i < MAX_ADOPTED; i++)
+        if (LOAD(adopted[i]) && !object_at(LOAD(adopted[i]), &object)) STORE(adopted[i], 0);
+    for (size_t i = 0; i < MAX_SHIMS; i++)
+        if (LOAD(shims[i].end) && !object_at(LOAD(shims[i].start), &object)) STORE(shims[i].end, 0);
+}
+
+bool is_shim(word address) {
+    for (uint32_t i = 0, count = LOAD(shim_count); i < count && i < MAX_SHIMS; i++)
+        if (address < LOAD(shims[i].end) && address >= LOAD(shims[i].start)) return true;
+    return false;
+}
+
+void middleware_note_target(const struct hook *hook, word real) {
+    struct object object;
+    if (strncmp(hook->name, "cu", 2) != 0 || is_driver(real) || is_shim(real) || !run_folder()) return;
+    drivers_refresh();
+    if (is_driver(real) || is_ours(real) || !object_at(real, &object) || !object.path[0]) return;
+    adopt(&object, OWNER_LINKED_SHIM);
+    uint32_t i = __atomic_fetch_add(&shim_count, 1, __ATOMIC_ACQ_REL);
+    if (i >= MAX_SHIMS) return;
+    STORE(shims[i].start, object.span.start);
+    STORE(shims[i].end, object.span.end);
+}
+
+bool is_transports_site(uint32_t number) {
+    if (!LOAD(any_transport) || number >= MAX_SITES) return false;
+    if (LOAD(site_owners[number]) == UNKNOWN) {
+        const struct site *site = ledger_record(TABLE_SITES, number);
+        uint8_t owner = PROGRAMS;
+        for (uint32_t i = 0; site && i < site->depth && i < MAX_DEPTH; i++) {
+            const struct module *module =
+                ledger_record(TABLE_MODULES, (uint32_t)(site->frames[i] >> MODULE_SHIFT));
+            if (module && is_transport(module->path)) owner = TRANSPORTS;
+        }
+        STORE(site_owners[number], owner);
+    }
+    return LOAD(site_owners[number]) == TRANSPORTS;
+}
+
+void middleware_abandon(void) {
+    if (any_transport) memset(site_owners, 0, sizeof site_owners);
+}
