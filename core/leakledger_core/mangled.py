@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from leakledger_core.names import VERSION_NAMESPACE
+
 _START = re.compile(r"_Z(N[KVRO]*)?L?(St)?")
 _LENGTH = re.compile(r"L?(\d{1,4})")
 _OPERATORS = {"nw": "operator new", "na": "operator new[[]]", "cl": "operator()"}
@@ -25,7 +27,7 @@ def name_pattern(pattern: str) -> str | None:
             part, rest = rest[length.end() : end], rest[end:]
             if "*" in part:
                 return "::".join([*parts, part.partition("*")[0] + "*"])
-            if part not in ("_GLOBAL__N_1", "__cxx11", "__1"):
+            if part != "_GLOBAL__N_1" and not (parts and VERSION_NAMESPACE.fullmatch(part)):
                 parts.append(part)
         elif rest[:2] in _OPERATORS:
             parts.append(_OPERATORS[rest[:2]])

@@ -9,7 +9,13 @@ _QUALIFIER = re.compile(r" (?:const|volatile|&&?)(?=::| |$)")
 _CLONE = re.compile(r"\.(?:part|isra|constprop|cold|lto_priv|llvm|localalias|clone|specialized|__uniq)\b.*")
 # Lambdas and outlined OpenMP regions are numbered in source order; offloaded ones carry a line too.
 _NUMBERED = re.compile(r"\.\d+(?=\.|$)|(?<=\$_)\d+|^(__omp_offloading)_[0-9a-f]+_[0-9a-f]+(.*)_l\d+.*")
-_INLINE_NAMESPACE = re.compile(r"(?<=::)(?:__cxx11|__1|_V\d+|\w+_\d{4,}\w*_NS)::")
+# Libraries put a version in an inline namespace, which a program does not spell: libstdc++'s `__cxx11`,
+# libc++'s `__1`, SYCL's `_V1`, RMM's `_RMM_26_10`, Thrust's `_V_300001_SM_900` and `THRUST_200500_900_NS`,
+# CUB's `CUB_200802_SM_900`, and Abseil's `lts_20240116`.
+VERSION_NAMESPACE = re.compile(
+    r"__(?:cxx|ndk)?\d+|_V\d+|_[A-Z]+_\d\w*|[A-Z]+_\d{4,}\w*|\w+_\d{4,}\w*_NS|lts_\d{4,}\w*"
+)
+_INLINE_NAMESPACE = re.compile(rf"(?<=::)(?:{VERSION_NAMESPACE.pattern})::")
 _CALL_VARIANT = re.compile(r"^P(?=MPI_)|^PO(?=cl[A-Z])|^__(?:interceptor|GI)_+|(?:_v\d+|_pt[sd][sz])+$")
 
 _SHARED = re.compile(r"\.(?:so|dylib)(?:\.[\w.+~-]*)?(?: \(deleted\))?$")

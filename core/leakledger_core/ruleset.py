@@ -60,6 +60,7 @@ class Pool(_Rule):
     packages: Patterns = ()
     functions: Patterns = ()
     except_calls: Patterns = ()
+    except_callers: Patterns = ()
     gap: bool = True
 
 
@@ -148,11 +149,12 @@ class Rules:
     def pool(
         self, space: Space, call: str, module: str, package: str | None, functions: Sequence[str | None]
     ) -> Pool | None:
-        """The pool that this caller of the GPU API is."""
+        """The pool that this caller of the GPU API is. `functions` are its frames, innermost first."""
         for pool in self._pools:
             fits = _any_fits(pool.modules, module) or _any_fits(pool.packages, package)
             if (fits or _any_fits(pool.functions, *functions)) and space in (pool.spaces or [space]):
-                return None if _any_fits(pool.except_calls, call) else pool
+                direct = _any_fits(pool.except_calls, call) or _any_fits(pool.except_callers, *functions[:1])
+                return None if direct else pool
         return None
 
 
