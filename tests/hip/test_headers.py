@@ -23,6 +23,7 @@ NEWER = re.compile(
     r"|hipStreamBeginCaptureToGraph|hipExternalMemoryGetMappedMipmappedArray|hipExtHostAlloc"
     r"|hip(Library|Link|ExecutionCtx|GreenCtx)\w+|hipKernelGetFunction|hipModuleLoadFatBinary"
     r"|hipGetDriverEntryPoint|hipGraph\w*BatchMemOp\w+|hipGraphicsGLRegister\w+|hsa_ext_sampler_create_v2"
+    r"|hipModuleEnumerateFunctions|hipGraph\w*ExternalSemaphores\w+"
     r"|hsa_amd_vmem_(address_(reserve(_align)?|free)|handle_(create|release)|(un)?map)"
     r"|hsa_amd_vmem_(import_shareable|retain_alloc)_handle"
 )
@@ -51,6 +52,8 @@ NEWER_CONSTANTS = {
     "CUDA_NODE_HOST": "hipGraphNodeTypeHost",
     "CUDA_NODE_WAIT_EVENT": "hipGraphNodeTypeWaitEvent",
     "CUDA_NODE_RECORD_EVENT": "hipGraphNodeTypeEventRecord",
+    "CUDA_NODE_SIGNAL_SEMAPHORES": "hipGraphNodeTypeExtSemaphoreSignal",
+    "CUDA_NODE_WAIT_SEMAPHORES": "hipGraphNodeTypeExtSemaphoreWait",
     "CUDA_NODE_FREE": "hipGraphNodeTypeMemFree",
 }
 _ARRAY = "width=Width height=Height format=Format channels=NumChannels"
@@ -76,6 +79,8 @@ FIELDS = [
     ),
 ]
 NEWER_FIELDS = [
+    ("cuda_semaphores", "hipExternalSemaphoreSignalNodeParams", "semaphores=extSemArray count=numExtSems"),
+    ("cuda_semaphores", "hipExternalSemaphoreWaitNodeParams", "semaphores=extSemArray count=numExtSems"),
     ("cuda_allocation_properties", "hipMemAllocationProp", "type=type location=location.type"),
     ("cuda_allocation_node", "hipMemAllocNodeParams", "pool.location=poolProps.location.type size=bytesize"),
     ("cuda_node", "hipGraphNodeParams", "type=type allocation.pointer=alloc.dptr freed=free.dptr"),
@@ -86,20 +91,23 @@ NEWER_FIELDS = [
     ),
 ]
 ROLES = {
-    "subject": r"(hip\w+|hsa_\w+|void) ?\*{0,2} \w+",
+    "subject": r"(hip\w+|textureReference|hsa_\w+|void) ?\*{0,2} \w+",
     "size": r"size_t (size|sizeBytes|height|len)|unsigned int numMipmapLevels",
     "parent": {
         "handle_alias": r"void \* hstPtr",
         "handle_object": r"hsa_signal_t doorbell_signal|const void \* image_data",
-        "handle_exposed": r"hip(Graph|Event|Library)_t \w+",
+        "handle_exposed": r"hip(Graph|GraphNode|Event|Library|Module|Deviceptr)_t \w+"
+        r"|hip((Mipmapped)?Array(_const)?)_t \w+"
+        r"|(struct )?hipMipmappedArray \* \w+|const void \* devPtr",
         "handle_handler": r"hsa_signal_t signal",
         "handle_map": r"hipMemGenericAllocationHandle_t \w+",
         "handle_vmem_map": r"hsa_amd_vmem_alloc_handle_t \w+",
         **{
             f"handle_{kind}node": r"hipGraph_t \w+"
-            for kind in ("", "plain_", "host_", "event_", "allocation_")
+            for kind in ("", "plain_", "host_", "event_", "semaphore_", "allocation_")
         },
-        "handle_part": r"hip(MipmappedArray(_const)?|Module|Library|Kernel|LinkState|GraphicsResource)_t \w+",
+        "handle_part": r"hip(MipmappedArray(_const)?|Module|Library|Kernel|LinkState|GraphicsResource)_t \w+"
+        r"|hipGraph_t clonedGraph|hipGraphNode_t node",
     },
     "stream": r"hipStream_t \w+",
     "callback": r"(hipHostFn_t|hipStreamCallback_t) \w+|void \(\*\)\(void \*arg\) callback",
@@ -121,6 +129,7 @@ ROLES = {
         "handle_vmem_handle": r"hsa_amd_memory_pool_t pool",
         "handle_signal_group": r"const hsa_signal_t \* signals",
         "handle_exposed": r"hipGraphNode_t \* \w+",
+        "handle_semaphore_node": r"const hipExternalSemaphore(Signal|Wait)NodeParams \* \w+",
         "handle_interop": r"size_t \* size",
         "handle_event_node": r"hipEvent_t event",
         "handle_pitched": r"size_t \* pitch",

@@ -269,6 +269,28 @@ def test_the_calls_of_newer_releases(run):
 
 
 @simulated
+@pytest.mark.parametrize(
+    ("keep", "call", "kind"),
+    [
+        ("OK(hipLibraryGetModule(&kept, whole))", "hipLibraryLoadData", "reachable"),
+        ("OK(hipModuleEnumerateFunctions(&kept, 1, whole))", "hipModuleLoadData", "possible"),
+        (
+            "OK(hipLibraryGetModule(&whole, whole)); OK(hipModuleEnumerateFunctions(&kept, 1, whole))",
+            "hipLibraryLoadData",
+            "possible",
+        ),
+    ],
+)
+def test_code_that_is_kept_by_a_part_is_not_lost(run, keep, call, kind):
+    more = ", NULL, NULL, 0, NULL, NULL, 0" if "Library" in call else ""
+    audited = run(f"""
+    int hipLibraryLoadData(), hipLibraryGetModule(), hipModuleEnumerateFunctions();
+    void *kept;
+    MAIN {{ hipModule_t whole; OK({call}(&whole, "code"{more})); {keep}; }}""")
+    assert handles(audited) == [(call, kind)]
+
+
+@simulated
 def test_memory_is_in_use_through_the_second_address_of_any_of_its_bytes(run):
     audited = run("""
     void *alias;

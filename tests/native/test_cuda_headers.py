@@ -30,6 +30,8 @@ CONSTANTS = {
     "CUDA_NODE_GRAPH": "CU_GRAPH_NODE_TYPE_GRAPH",
     "CUDA_NODE_WAIT_EVENT": "CU_GRAPH_NODE_TYPE_WAIT_EVENT",
     "CUDA_NODE_RECORD_EVENT": "CU_GRAPH_NODE_TYPE_EVENT_RECORD",
+    "CUDA_NODE_SIGNAL_SEMAPHORES": "CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL",
+    "CUDA_NODE_WAIT_SEMAPHORES": "CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT",
     "CUDA_NODE_ALLOCATION": "CU_GRAPH_NODE_TYPE_MEM_ALLOC",
     "CUDA_NODE_FREE": "CU_GRAPH_NODE_TYPE_MEM_FREE",
     "CUDA_ARRAY_LAYERED": "CUDA_ARRAY3D_LAYERED",
@@ -66,8 +68,11 @@ FIELDS = [
         "CUgraphNodeParams",
         "type=type allocation.pool.location=alloc.poolProps.location.type allocation.size=alloc.bytesize "
         "allocation.pointer=alloc.dptr freed=free.dptr event=eventWait.event event=eventRecord.event "
-        "host.user_data=host.userData child.graph=graph.graph child.ownership=graph.ownership",
+        "host.user_data=host.userData child.graph=graph.graph child.ownership=graph.ownership "
+        "semaphores.count=extSemSignal.numExtSems semaphores.count=extSemWait.numExtSems",
     ),
+    ("cuda_semaphores", "CUDA_EXT_SEM_SIGNAL_NODE_PARAMS", "semaphores=extSemArray count=numExtSems"),
+    ("cuda_semaphores", "CUDA_EXT_SEM_WAIT_NODE_PARAMS", "semaphores=extSemArray count=numExtSems"),
     ("cuda_tiles", "CUarrayMapInfo", "memory=memHandle.memHandle"),
 ]
 
@@ -78,11 +83,13 @@ ROLES = {
     "parent": {
         "handle_map": r"CUmemGenericAllocationHandle \w+",
         "handle_alias": r"void \* p",
-        "handle_exposed": r"CU(module|library|graph|event) \w+|CUmemGenericAllocationHandle memHandle",
-        "handle_part": r"CU(array|mipmappedArray|module|library|kernel|linkState|graphicsResource) \w+",
+        "handle_exposed": r"CU(module|library|graph|graphNode|event|array|mipmappedArray|deviceptr) \w+"
+        r"|CUmemGenericAllocationHandle memHandle",
+        "handle_part": r"CU(array|mipmappedArray|module|library|kernel|function|linkState) \w+"
+        r"|CUgraphicsResource \w+|CUgraph hClonedGraph|CUgraphNode hNode",
         **{
             f"handle_{kind}node": "CUgraph hGraph"
-            for kind in ("", "plain_", "host_", "event_", "allocation_")
+            for kind in ("", "plain_", "host_", "event_", "semaphore_", "allocation_")
         },
     },
     "stream": r"CUstream \w+",
@@ -92,6 +99,7 @@ ROLES = {
         "handle_alias": r"CUdeviceptr \* pdptr",
         "handle_event_node": r"CUevent event",
         "handle_exposed": r"CUgraphNode \* \w+",
+        "handle_semaphore_node": r"const CUDA_EXT_SEM_(SIGNAL|WAIT)_NODE_PARAMS \* \w+",
         "handle_tiles": r"CUarrayMapInfo \* \w+",
         "handle_allocation_node": r"CUDA_MEM_ALLOC_NODE_PARAMS \* \w+",
         "handle_array_2d": r"const CUDA_ARRAY_DESCRIPTOR \* \w+",
@@ -122,6 +130,8 @@ OBSOLETE = {
     "cuArray3DCreate",
     "cuArrayCreate",
     "cuCtxCreate",
+    "cuTexRefSetAddress",
+    "cuTexRefSetAddress2D",
     "cuGLCtxCreate",
     "cuGraphicsResourceGetMappedPointer",
     "cuMemAlloc",
@@ -251,6 +261,19 @@ def test_every_way_to_give_a_graph_a_pointer_is_hooked(cuda, rows):
     kinds = "Kernel|Memcpy|Memset|Host|BatchMemOp|ChildGraph"
     setters = re.compile(rf"cuGraph(Add({kinds})?Node|(Exec)?({kinds})?NodeSetParams)(_|$)")
     assert set(filter(setters.match, cuda.functions)) - {row.name for row in rows} == set()
+
+
+def test_every_way_to_get_a_part_of_a_module_or_a_graph_is_hooked(cuda, rows):
+    """A module or a graph that the program keeps only by such a part would otherwise be called lost."""
+    wholes = {"CUmodule", "CUlibrary", "CUkernel", "CUfunction", "CUgraph", "CUgraphNode"}
+    parts = {f"{each} *" for each in (*wholes, "CUtexref", "CUsurfref")}
+    found = set()
+    for name, function in cuda.functions.items():
+        types = {parameter.type for parameter in function.parameters}
+        if types & wholes and types & parts:
+            found.add(name)
+    # These give the whole, which the ledger has.
+    assert found - {row.name for row in rows} == {"cuKernelGetLibrary", "cuGraphNodeGetContainingGraph"}
 
 
 def test_every_way_to_begin_or_to_end_a_capture_is_hooked(cuda, rows):

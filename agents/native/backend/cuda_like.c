@@ -5,6 +5,7 @@
 #include "hook/callbacks.h"
 #include "hook/origin.h"
 #include "ledger/shortage.h"
+#include "pool/segments.h"
 #include "scan/copier.h"
 
 #define TYPE(call, kind) (is_cudas(call) ? TYPE_CUDA_##kind : TYPE_HIP_##kind)
@@ -88,6 +89,7 @@ void handle_map(struct call *call) {
     struct block block = call_block(call, ARGUMENT(call, subject));
     block.parent_type = TYPE(call, PHYSICAL);
     acquire(call, &block, SPACE_HANDLE);
+    segments_claim_mapped(&block);
 }
 
 /* One call may undo many mappings. The range stays reserved, so nobody else can be given it meanwhile. */
@@ -127,10 +129,15 @@ void handle_view(struct call *call) {
     acquire(call, &block, SPACE_HANDLE);
 }
 
+/* A call that goes from a part to its module or graph may give one that the program made. */
+static bool is_whole(const struct call *call) {
+    return is_cudas(call) && blocks_has(TYPE_CUDA_OBJECT, created(call).address);
+}
+
 /* A function, a variable, a mipmap level or a node keeps what it belongs to in use. */
 static void acquire_part(struct call *call) {
     word whole = ARGUMENT(call, parent);
-    if (ARGUMENT(call, subject) && created(call).address != whole &&
+    if (ARGUMENT(call, subject) && created(call).address != whole && !is_whole(call) &&
         (blocks_has(TYPE(call, OBJECT), whole) || blocks_has(call->hook->type, whole)))
         acquire_created(call, SPACE_HANDLE);
 }
@@ -139,11 +146,31 @@ void handle_part(struct call *call) {
     if (call_forward(call)) acquire_part(call);
 }
 
+/* Goes from a part up to its whole, such as from a library's module to the library. A stale part's
+ * address may have been given out again, which could make a cycle. */
+static bool expose(const struct call *call, word address) {
+    enum { DEEPEST = 8 };
+    if (!ledger_lock()) return false;
+    struct block *block = NULL;
+    for (int depth = 0; depth < DEEPEST && address; depth++) {
+        block = blocks_find(call->hook->type, address);
+        if (!block && is_cudas(call)) block = blocks_find(TYPE_CUDA_PART, address);
+        address = block && block->flags & BLOCK_HIDDEN ? block->parent : 0;
+    }
+    if (block) BLOCK_CHANGE(block, block->flags |= BLOCK_UNPROVABLE);
+    ledger_unlock();
+    return block != NULL;
+}
+
 /* From now on the program can use the block, or get it back, by a way that the scan does not follow. A
  * call that is given no list to fill only counts. */
 void handle_exposed(struct call *call) {
-    if (call_forward(call) && (!call->hook->details || ARGUMENT(call, details)))
-        blocks_flag(call->hook->type, ARGUMENT(call, parent), BLOCK_UNPROVABLE);
+    word address = ARGUMENT(call, parent);
+    if (!call_forward(call) || (call->hook->details && !ARGUMENT(call, details)) || expose(call, address))
+        return;
+    struct block whole;
+    if (address && call->hook->type == TYPE(call, POINTER) && blocks_around(address, &whole))
+        blocks_flag(whole.type, whole.address, BLOCK_UNPROVABLE);
 }
 
 /* The copier may be reading the module's variables. */
@@ -181,6 +208,15 @@ void handle_event_node(struct call *call) {
     if (set_node(call)) blocks_flag(TYPE(call, OBJECT), ARGUMENT(call, details), BLOCK_UNPROVABLE);
 }
 
+static void expose_semaphores(const struct call *call, const struct cuda_semaphores *node) {
+    for (uint32_t i = 0; i < node->count; i++)
+        blocks_flag(TYPE(call, OBJECT), node->semaphores[i], BLOCK_UNPROVABLE);
+}
+
+void handle_semaphore_node(struct call *call) {
+    if (set_node(call)) expose_semaphores(call, (const void *)ARGUMENT(call, details));
+}
+
 static void acquire_in_graph(struct call *call, const struct cuda_allocation_node *node) {
     struct block block = {.address = node->pointer,
                           .size = node->size,
@@ -207,6 +243,8 @@ void handle_node(struct call *call) {
     case CUDA_NODE_HOST: hold(node->host.user_data); break;
     case CUDA_NODE_WAIT_EVENT:
     case CUDA_NODE_RECORD_EVENT: blocks_flag(TYPE(call, OBJECT), node->event, BLOCK_UNPROVABLE); break;
+    case CUDA_NODE_SIGNAL_SEMAPHORES:
+    case CUDA_NODE_WAIT_SEMAPHORES: expose_semaphores(call, &node->semaphores); break;
     case CUDA_NODE_GRAPH:
         if (is_cudas(call) && node->child.ownership == CUDA_CHILD_MOVED)
             blocks_release(TYPE_CUDA_OBJECT, node->child.graph);

@@ -62,5 +62,6 @@ void handle_graph(struct call *call);
 void handle_plain_node(struct call *call);
 void handle_host_node(struct call *call);
 void handle_event_node(struct call *call);
+void handle_semaphore_node(struct call *call);
 void handle_allocation_node(struct call *call);
 void handle_node(struct call *call);

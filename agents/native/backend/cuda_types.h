@@ -22,6 +22,8 @@ enum {
     CUDA_NODE_GRAPH = 4,
     CUDA_NODE_WAIT_EVENT = 6,
     CUDA_NODE_RECORD_EVENT = 7,
+    CUDA_NODE_SIGNAL_SEMAPHORES = 8,
+    CUDA_NODE_WAIT_SEMAPHORES = 9,
     CUDA_NODE_ALLOCATION = 10,
     CUDA_NODE_FREE = 11,
     CUDA_CHILD_MOVED = 1,
@@ -68,10 +70,17 @@ struct cuda_allocation_node {
     uint64_t pointer;
 };
 
+struct cuda_semaphores {
+    const uint64_t *semaphores;
+    const void *values;
+    uint32_t count;
+};
+
 struct cuda_node {
     uint32_t type, reserved[3];
     union {
         struct cuda_allocation_node allocation;
+        struct cuda_semaphores semaphores;
         uint64_t freed, event;
         struct {
             uint64_t function, user_data;

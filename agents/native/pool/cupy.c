@@ -3,12 +3,13 @@
 #include "backend/cuda_driver.h"
 #include "hook/origin.h"
 #include "pool/pool.h"
+#include "pool/segments.h"
 
 #include <pthread.h>
 
 #define POOL "cupy"
 
-static word ptr_name, size_name, identity_name;
+static word ptr_name, size_name;
 
 /* A pool makes a PooledMemory, fills it in, and then makes the MemoryPointer that it returns. */
 static struct unfilled {
@@ -23,10 +24,11 @@ static void handle_new_memory(struct call *call) {
         unfilled[unfilled_count++] = (struct unfilled){call->result, pthread_self()};
 }
 
-static enum space space_of(word memory) {
+/* Before CuPy 14 a block does not say what kind of memory it is, so its segment is asked. */
+static enum space space_of(word address) {
     const struct header *header = ledger_header();
-    bool managed = header && header->spaces[SPACE_MANAGED].peak_number &&
-                   python_attribute_is(memory, python_name(&identity_name, "identity"), "ManagedMemory");
+    bool managed =
+        header && header->spaces[SPACE_MANAGED].peak_number && segments_claim(POOL, address) == SPACE_MANAGED;
     return managed ? SPACE_MANAGED : SPACE_DEVICE;
 }
 
@@ -37,8 +39,8 @@ static void handle_new_pointer(struct call *call) {
         uint64_t size = python_number(memory, python_name(&size_name, "size"));
         if (!size) continue;
         unfilled[i] = unfilled[--unfilled_count];
-        pool_acquire(call, POOL, space_of(memory), memory,
-                     python_number(memory, python_name(&ptr_name, "ptr")), size);
+        word address = python_number(memory, python_name(&ptr_name, "ptr"));
+        pool_acquire(call, POOL, space_of(address), memory, address, size);
         break;
     }
     call_forward(call);

@@ -5,6 +5,7 @@
 enum { GRANULE_BITS = 20, REMEMBERED = 1 << 14, REST_FACTOR = 100 };
 
 static THREAD_LOCAL bool got_block, got_mapping;
+static bool any_reservation_claimed;
 
 void segments_note(const struct block *block) {
     got_block = true;
@@ -54,6 +55,7 @@ static uint32_t holding(word address) {
 static void claim_whole(struct header *header, struct block *whole, const char *pool) {
     claim(header, whole, pool);
     if (!whole || (whole->type != TYPE_CUDA_RESERVATION && whole->type != TYPE_HIP_RESERVATION)) return;
+    STORE(any_reservation_claimed, true);
     enum block_type mapping = whole->type == TYPE_HIP_RESERVATION ? TYPE_HIP_MAPPING : TYPE_CUDA_MAPPING;
     const struct block *block;
     for (uint32_t number = 1; (block = ledger_record(TABLE_BLOCKS, number)); number++)
@@ -68,6 +70,26 @@ void segments_claim_fresh(const char *pool, word address) {
     if (!segment && got_mapping) segment = ledger_record(TABLE_BLOCKS, holding(address));
     claim_whole(header, segment, pool);
     got_block = got_mapping = false;
+    ledger_unlock();
+}
+
+/* vLLM's sleep mode unmaps the memory under live tensors, and maps new memory there when it wakes. */
+void segments_claim_mapped(const struct block *mapping) {
+    static uint32_t latest; /* a pool that grows maps many pieces into one reservation */
+    struct header *header = LOAD(any_reservation_claimed) ? ledger_lock() : NULL;
+    if (!header) return;
+    enum block_type type = mapping->type == TYPE_HIP_MAPPING ? TYPE_HIP_RESERVATION : TYPE_CUDA_RESERVATION;
+    const struct block *whole = blocks_find(type, mapping->address);
+    if (!whole) whole = ledger_record(TABLE_BLOCKS, latest);
+    if (!whole || !whole->born || whole->type != type || !within(extent(whole), mapping->address))
+        whole = ledger_record(TABLE_BLOCKS, latest = holding(mapping->address));
+    const struct site *site =
+        whole && whole->flags & BLOCK_SEGMENT ? ledger_record(TABLE_SITES, whole->site) : NULL;
+    if (site) {
+        char pool[POOL_BYTES] = "";
+        memcpy(pool, site->pool, sizeof pool - 1);
+        claim(header, blocks_find(mapping->parent_type, mapping->parent), pool);
+    }
     ledger_unlock();
 }
 

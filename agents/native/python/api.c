@@ -65,14 +65,6 @@ uint64_t python_number(word object, word name) {
     return number;
 }
 
-bool python_attribute_is(word object, word name, const char *text) {
-    word value = attribute(object, name);
-    bool same = value && python_field(value, PY_OB_TYPE) == python.PyUnicode_Type &&
-                python.PyUnicode_CompareWithASCIIString(value, text) == 0;
-    python.Py_DecRef(value);
-    return same;
-}
-
 word python_type(word module, const char *name) {
     word value = cleared(python.PyObject_GetAttrString(module, name));
     bool is_type = value && python.PyType_IsSubtype(python_field(value, PY_OB_TYPE), python.PyType_Type);

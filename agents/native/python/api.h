@@ -38,9 +38,8 @@ struct python_method {
     X(int, PyType_IsSubtype, word, word)                                    \
     X(void, PyType_Modified, word)                                          \
     X(const char *, PyUnicode_AsUTF8, word)                                 \
-    X(int, PyUnicode_CompareWithASCIIString, word, const char *)            \
     X(word, PyUnicode_InternFromString, const char *)
-#define PYTHON_TYPES(X) X(PyCode_Type) X(PyExc_Exception) X(PyModuleDef_Type) X(PyType_Type) X(PyUnicode_Type)
+#define PYTHON_TYPES(X) X(PyCode_Type) X(PyExc_Exception) X(PyModuleDef_Type) X(PyType_Type)
 /* clang-format on */
 
 extern struct python {
@@ -66,7 +65,6 @@ word python_name(word *cache, const char *text);
 /* An integer, or an attribute that is one. 0 on any failure. */
 uint64_t python_as_number(word object);
 uint64_t python_number(word object, word name);
-bool python_attribute_is(word object, word name, const char *text);
 /* A module's class, or 0. The reference is the module's. */
 word python_type(word module, const char *name);
 

@@ -238,6 +238,8 @@ MAKES(hipMallocMipmappedArray, hipMipmappedArray_t, const hipChannelFormatDesc *
       unsigned levels, unsigned flags)
 MAKES(hipLibraryLoadData, void *, const void *code)
 MAKES(hipLibraryGetKernel, void *, void *library, const char *name)
+MAKES(hipLibraryGetModule, void *, void *library)
+MAKES(hipModuleEnumerateFunctions, void *, unsigned room, void *module)
 DESTROYS(hipLibraryUnload, void *)
 DESTROYS(hipStreamDestroy, hipStream_t)
 DESTROYS(hipEventDestroy, hipEvent_t)

@@ -329,9 +329,17 @@ MAKES(cuLibraryLoadFromFile, CUlibrary, const char *path, CUjit_option *options,
       CUlibraryOption *more_options, void **more_values, unsigned more_count)
 MAKES(cuLibraryGetKernel, CUkernel, CUlibrary library, const char *name)
 MAKES(cuLibraryEnumerateKernels, CUkernel, unsigned room, CUlibrary library)
+MAKES(cuLibraryGetModule, CUmodule, CUlibrary library)
+MAKES(cuModuleEnumerateFunctions, CUfunction, unsigned room, CUmodule module)
+MAKES(cuGraphNodeFindInClone, CUgraphNode, CUgraphNode original, CUgraph clone)
+MAKES(cuImportExternalSemaphore, CUexternalSemaphore, const CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC *handle)
+MAKES(cuGraphAddExternalSemaphoresWaitNode, CUgraphNode, CUgraph graph, const CUgraphNode *after, size_t count,
+      const CUDA_EXT_SEM_WAIT_NODE_PARAMS *what)
 MAKES(cuArrayCreate_v2, CUarray, const CUDA_ARRAY_DESCRIPTOR *array)
 MAKES(cuArrayGetPlane, CUarray, CUarray array, unsigned plane)
 ACCEPTS(cuGraphGetNodes, CUgraph graph, CUgraphNode *nodes, size_t *count)
+ACCEPTS(cuGraphNodeGetDependencies, CUgraphNode node, CUgraphNode *nodes, size_t *count)
+ACCEPTS(cuTexRefSetAddress_v2, size_t *offset, CUtexref texture, CUdeviceptr memory, size_t size)
 ACCEPTS(cuGraphDestroy, CUgraph graph)
 ACCEPTS(cuMemMapArrayAsync, CUarrayMapInfo *tiles, unsigned count, CUstream stream)
 ACCEPTS(cuMulticastBindMem, CUmemGenericAllocationHandle team, size_t at, CUmemGenericAllocationHandle memory,
