@@ -64,7 +64,8 @@ def test_ucx_hears_what_it_does_bare_and_each_call_counts_once(run, mode):
         kept = allocate(500);
         work(cuMemAlloc_v2, cuMemFree_v2, 1000);
         work(dlsym(driver, "cuMemAlloc_v2"), dlsym(driver, "cuMemFree_v2"), 2000);
-        OK(cuGetProcAddress("cuMemAlloc", &make, 12000, 0) || cuGetProcAddress("cuMemFree", &release, 12000, 0));
+        OK(cuGetProcAddress("cuMemAlloc", &make, 12000, 0));
+        OK(cuGetProcAddress("cuMemFree", &release, 12000, 0));
         work(make, release, 3000);
         scrub_stack();
     }"""
@@ -81,7 +82,9 @@ def test_ucx_hears_what_it_does_bare_and_each_call_counts_once(run, mode):
 
 def test_the_registration_cache_hides_no_loss(run):
     text = """
-    static ucs_status_t pin(void *a, ucs_rcache_t *b, void *c, ucs_rcache_region_t *d, uint16_t e) { return UCS_OK; }
+    static ucs_status_t pin(void *a, ucs_rcache_t *b, void *c, ucs_rcache_region_t *d, uint16_t e) {
+        return UCS_OK;
+    }
     static void unpin(void *a, ucs_rcache_t *b, ucs_rcache_region_t *c) {}
     static const ucs_rcache_ops_t operations = {.mem_reg = pin, .mem_dereg = unpin};
     ucs_rcache_t *cache;
@@ -151,10 +154,12 @@ def test_a_library_that_is_opened_after_ucx_has_taken_over_dlopen(run, compiled,
     assert counts(audited, "allocations") == {"cuMemAlloc": 1, "cuEventCreate": 1}
 
 
-def test_with_ucxs_hooks_on_the_imports_of_mmap_too(run):
+def test_ucxs_own_malloc_is_a_gap(run):
+    """With its hooks of mmap in the imports too, it replaces the allocator of every library."""
     text = "CUdeviceptr kept; int main(void) { use_device(0); kept = allocate(1001);\nLOSE(1002); }"
     audited = run(text, UCX_MEM_MMAP_HOOK_MODE="reloc", UCX_MEM_CUDA_HOOK_MODE="reloc")
-    assert verdicts(audited) == {1001: "reachable", 1002: "definite"}
+    assert ["its allocator hides" in gap for gap in audited.gaps] == [True]
+    assert {finding["kind"] for finding in audited.findings()} == {"possible"}
 
 
 @pytest.mark.parametrize(

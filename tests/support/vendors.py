@@ -27,7 +27,7 @@ def cuda_headers():
 
 
 def ucx_libraries():
-    """The `lib` folder of UCX's own wheel. TEST_UCX names a copy of it, for a machine that lacks the wheel."""
+    """The `lib` folder of UCX's own wheel. TEST_UCX names a copy of it, for a machine without the wheel."""
     if named := os.environ.get("TEST_UCX"):
         return Path(named).resolve()
     return (_in_wheel("libucx-cu13", "lib/libucp.so.0") or missing("UCX (the dev extra)")).parent

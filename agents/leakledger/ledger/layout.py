@@ -112,10 +112,10 @@ class Tag(IntFlag):
     MIDDLEWARE = 1 << 6
 
 
-class Page(IntEnum):
-    UNTAGGED = 0
-    DRIVERS = 1
-    MIDDLEWARES = 2
+class Mapper(IntEnum):
+    OTHER = 0
+    DRIVER = 1
+    MIDDLEWARE = 2
 
 
 class Piece(IntEnum):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakledger.ledger.layout import ADDRESS_BITS, GRANULE_SHIFT, LEAF_SHIFT, PAGE_SHIFT, Page, Records, Tag
+from leakledger.ledger.layout import ADDRESS_BITS, GRANULE_SHIFT, LEAF_SHIFT, PAGE_SHIFT, Mapper, Records, Tag
 from leakledger.scan.memory import Memory
 from leakledger.scan.spans import NOBODY, ROOT, Source, runs, spans
 
@@ -32,9 +32,9 @@ def driver_memory(memory: Memory, directory: int) -> DriverMemory:
         addresses.append(base + (granules << GRANULE_SHIFT))
         tags.append(values)
         owners = np.frombuffer(memory.read(leaf + _GRANULES, _PAGES), np.uint8)
-        starts, ends = runs(owners == Page.MIDDLEWARES)
+        starts, ends = runs(owners == Mapper.MIDDLEWARE)
         middleware.append(spans(base + (starts << PAGE_SHIFT), base + (ends << PAGE_SHIFT)))
-        starts, ends = runs(owners != Page.UNTAGGED)
+        starts, ends = runs(owners != Mapper.OTHER)
         pages.append(spans(base + (starts << PAGE_SHIFT), base + (ends << PAGE_SHIFT), ROOT, Source.DRIVER))
     address, tag = np.concatenate(addresses), np.concatenate(tags)
 

@@ -45,30 +45,41 @@ static bool is_adopted(word start) {
 }
 
 /* Two threads may both adopt a library, which does no harm. */
-static bool adopt(const struct object *object, enum owner owner) {
-    if (is_adopted(object->span.start)) return false;
-    /* Opening it waits until a thread that is loading it has finished with its imports. */
-    void *library = dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD);
-    if (!library) return false;
+static bool adopt(const struct object *object, void *library, enum owner owner) {
+    if (is_adopted(object->span.start) || under_valgrind()) return false;
     bool listed = false;
     for (size_t i = 0; i < MAX_ADOPTED && !listed; i++)
         listed = __atomic_compare_exchange_n(&adopted[i], &(word){0}, object->span.start, false,
                                              __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
-    bool tagged = !under_valgrind() && drivers_tag_allocations(object, library, owner);
-    if (!tagged && !under_valgrind()) facts_set(FACT_BLIND);
+    bool tagged = drivers_tag_allocations(object, library, owner);
+    if (!tagged) facts_set(FACT_BLIND);
+    return tagged;
+}
+
+/* `path` is of the library whose scope has the shim's operator new, or NULL for the program's. */
+static bool adopt_shim(const struct object *object, const char *path, enum owner owner) {
+    void *library = is_adopted(object->span.start) ? NULL : dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return false;
+    bool tagged = adopt(object, library, owner);
     lookup_close(library);
     return tagged;
 }
 
-/* A shim may have a dlsym of its own, which would start it up if it were asked for one of these names. */
-static bool intercepts(const struct object *object) {
+/* Not through dlsym: a shim may have its own, which would start it up if it were asked for one of CUDA's
+ * names. */
+static bool defines(const struct object *object, const char *name) {
     const ElfW(Phdr) *dynamic = object_segment(object, PT_DYNAMIC, 0);
-    if (!dynamic || is_ours(object->span.start) || is_driver(object->span.start) ||
+    if (!dynamic) return false;
+    return definition_in(
+        &(struct link_map){.l_addr = object->base, .l_ld = (void *)(object->base + dynamic->p_vaddr)}, name);
+}
+
+static bool intercepts(const struct object *object) {
+    if (is_ours(object->span.start) || is_driver(object->span.start) ||
         has_prefix_among(object_name(object), runtimes, COUNT(runtimes)))
         return false;
-    const struct link_map map = {.l_addr = object->base, .l_ld = (void *)(object->base + dynamic->p_vaddr)};
     for (size_t i = 0; i < COUNT(intercepted); i++)
-        if (definition_in(&map, intercepted[i])) return true;
+        if (defines(object, intercepted[i])) return true;
     return false;
 }
 
@@ -109,11 +120,16 @@ static void adopt_preloaded(void) {
     struct object program;
     if (__atomic_exchange_n(&begun, true, __ATOMIC_ACQ_REL) || !objects_each(find_executable, &program))
         return;
+    bool ahead_of_us = true;
     for (size_t done = 0;; done++) {
         struct search search = {.skipped = done};
         const struct object *object = &search.object;
         if (!objects_each(find_library, &search) || is_needed_by(&program, object)) return;
-        if (!intercepts(object) || !adopt(object, OWNER_MIDDLEWARE)) continue;
+        ahead_of_us &= !is_ours(object->span.start);
+        if (!intercepts(object)) continue;
+        /* With a dlsym of its own, it finds the driver's functions through libc's and not through ours. */
+        if (ahead_of_us && defines(object, "dlsym")) facts_bypassed("a shim ahead of ours in LD_PRELOAD");
+        if (!adopt_shim(object, NULL, OWNER_MIDDLEWARE)) continue;
         for (const ElfW(Phdr) *each = object->headers; each < object->headers + object->header_count; each++)
             if (each->p_type == PT_LOAD && each->p_flags & PF_W)
                 tags_middleware_variables((struct range){object->base + each->p_vaddr,
@@ -133,16 +149,25 @@ static bool collect_transports(const struct object *object, void *data) {
     return found->count == MAX_ADOPTED;
 }
 
+static bool adopt_if_found(const struct object *object, void *data) {
+    const struct found *found = data;
+    for (size_t i = 0; i < found->count; i++)
+        if (found->addresses[i] == object->span.start) adopt(object, NULL, OWNER_MIDDLEWARE);
+    return false;
+}
+
+/* A transport is not opened, since this may run within a constructor: dlopen would run the transport's own
+ * constructors before their turn. The loader's list lock keeps it mapped meanwhile. */
 void middleware_refresh(void) {
     adopt_preloaded();
     if (!LOAD(facts.tags)) return;
     struct found found = {0};
     objects_each(collect_transports, &found);
-    if (found.count) STORE(any_transport, true);
-    for (size_t i = 0; i < found.count; i++) {
-        struct object object;
-        if (object_at(found.addresses[i], &object)) adopt(&object, OWNER_MIDDLEWARE);
-    }
+    if (!found.count) return;
+    STORE(any_transport, true);
+    /* A lookup waits until a thread that is loading one has finished with its imports. */
+    lookup_in(RTLD_DEFAULT, "malloc");
+    objects_each(adopt_if_found, &found);
 }
 
 void middleware_forget_unloaded(void) {
@@ -164,7 +189,7 @@ void middleware_note_target(const struct hook *hook, word real) {
     if (strncmp(hook->name, "cu", 2) != 0 || is_driver(real) || is_shim(real) || !run_folder()) return;
     drivers_refresh();
     if (is_driver(real) || is_ours(real) || !object_at(real, &object) || !object.path[0]) return;
-    adopt(&object, OWNER_LINKED_SHIM);
+    adopt_shim(&object, object.path, OWNER_LINKED_SHIM);
     uint32_t i = __atomic_fetch_add(&shim_count, 1, __ATOMIC_ACQ_REL);
     if (i >= MAX_SHIMS) return;
     STORE(shims[i].start, object.span.start);

@@ -229,7 +229,7 @@ static void *driver_new(size_t size) {
     return block ? block : LOAD(standard_new)(size);
 }
 
-static void tag_pages(void *pages, size_t bytes, enum page_tag owned) {
+static void tag_pages(void *pages, size_t bytes, enum mapper owned) {
     for (word at = (word)pages, end = at + bytes; at < end && at >> ADDRESS_BITS == 0;) {
         word leaf_end = (at | (LEAF_BYTES - 1)) + 1, stop = end < leaf_end ? end : leaf_end;
         struct leaf *leaf = owned ? make_leaf(at) : leaf_of(at);
@@ -240,17 +240,17 @@ static void tag_pages(void *pages, size_t bytes, enum page_tag owned) {
 
 static void *driver_mmap(void *address, size_t bytes, int protection, int flags, int file, off_t offset) {
     void *pages = mmap(address, bytes, protection, flags, file, offset);
-    if (pages != MAP_FAILED) tag_pages(pages, bytes, protection & PROT_WRITE ? PAGE_DRIVERS : PAGE_UNTAGGED);
+    if (pages != MAP_FAILED) tag_pages(pages, bytes, protection & PROT_WRITE ? MAPPER_DRIVER : MAPPER_OTHER);
     return pages;
 }
 
 static int driver_munmap(void *pages, size_t bytes) {
-    tag_pages(pages, bytes, PAGE_UNTAGGED);
+    tag_pages(pages, bytes, MAPPER_OTHER);
     return munmap(pages, bytes);
 }
 
 static void *driver_mremap(void *pages, size_t old_bytes, size_t bytes, int flags, void *target) {
-    tag_pages(pages, old_bytes, PAGE_UNTAGGED);
+    tag_pages(pages, old_bytes, MAPPER_OTHER);
     return mremap(pages, old_bytes, bytes, flags, target);
 }
 
@@ -294,13 +294,13 @@ static void *middleware_mmap(void *address, size_t bytes, int protection, int fl
     void *pages = mmap(address, bytes, protection, flags, file, offset);
     if (pages != MAP_FAILED)
         tag_pages(pages, bytes,
-                  protection & PROT_WRITE && flags & MAP_PRIVATE ? PAGE_MIDDLEWARES : PAGE_UNTAGGED);
+                  protection & PROT_WRITE && flags & MAP_PRIVATE ? MAPPER_MIDDLEWARE : MAPPER_OTHER);
     return pages;
 }
 
 void tags_middleware_variables(struct range variables) {
     word start = variables.start & -(word)PAGE;
-    tag_pages((void *)start, variables.end - start, PAGE_MIDDLEWARES);
+    tag_pages((void *)start, variables.end - start, MAPPER_MIDDLEWARE);
 }
 
 static bool defined_in(word address, const char *prefix) {
@@ -310,6 +310,7 @@ static bool defined_in(word address, const char *prefix) {
 
 /* Only a C++ library's own operator delete is known to end in free. */
 static word replacement_for_new(const char *symbol, void *library, enum owner owner) {
+    if (!library) return 0;
     word real = lookup_in(RTLD_DEFAULT, symbol);
     if (!real) real = lookup_in(library, symbol);
     if (!defined_in(real, "libstdc++") && !defined_in(real, "libc++")) return 0;
@@ -341,7 +342,14 @@ word tags_replacement(const char *symbol, void *library, enum owner owner) {
                : 0;
 }
 
+static word bound_malloc;
+
+/* A library that rewrites every import of malloc rewrites ours too. */
+bool tags_overridden(void) { return LOAD(bound_malloc) && LOAD(bound_malloc) != (word)malloc; }
+
 bool tags_start(void) {
+    if (!LOAD(bound_malloc)) STORE(bound_malloc, lookup_in(RTLD_DEFAULT, "malloc"));
+    if (tags_overridden()) return false;
     if (LOAD(directory)) return true;
     /* An executable with an allocator of its own comes before us. Its address cannot tell: it may be a PLT
      * stub. */

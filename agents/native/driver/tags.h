@@ -16,7 +16,10 @@ enum owner {
 
 /* False if a tag could outlive its block, because we do not see every free. */
 bool tags_start(void);
-/* What a library's import of `symbol` should point to, or 0. `library` is its handle. */
+/* Whether another library has put its own allocator into every library's imports, in place of ours. */
+bool tags_overridden(void);
+/* What a library's import of `symbol` should point to, or 0. `library` is its handle. Without one,
+ * operator new is left alone, and the loader is not called. */
 word tags_replacement(const char *symbol, void *library, enum owner owner);
 /* Retags a block of middleware's as a driver's. */
 void tags_bookkeeping(void *block);

@@ -92,7 +92,7 @@ struct found {
 
 static bool collect(const struct object *object, void *data) {
     struct found *found = data;
-    if (is_named(object, UCM "_") || is_named(object, UCS))
+    if (is_named(object, UCM "_") || is_named(object, UCS ".") || is_named(object, UCS "-"))
         found->addresses[found->count++] = object->span.start;
     return found->count == MAX_PARTS;
 }

@@ -171,6 +171,7 @@ void call_acquire_block(struct call *call, struct block *block, enum space space
     frees_forget(block->type, block->address);
     /* What a driver allocates through its own entry points it may free by ways that we do not see. */
     if (!block->address || call->by_shim || is_driver(call->frame[1]) || !run_folder()) return;
+    if (tags_overridden()) facts_set(FACT_BLIND);
     segments_note(block);
     if (block->flags & BLOCK_HIDDEN) {
         blocks_add(block);

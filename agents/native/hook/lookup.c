@@ -234,9 +234,13 @@ static struct answer answer_next(const char *name, word caller, struct answer us
     return from_program && !after_us(name) ? (struct answer){0} : usual;
 }
 
-/* Looking a name up in one library is what follows the loading of a plug-in, which has yet to be called. */
-static void refresh_for_plugin(void *handle) {
-    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT || under_sanitizer()) return;
+/* Python, UCX, Open MPI and libfabric look up a plug-in's entry point just after they have loaded it. It may
+ * be middleware, or have brought some, and nothing has called it yet. */
+static void refresh_for_plugin(void *handle, const char *name) {
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) return;
+    if (!is_module_init(name) && strcmp(name, "ucs_module_global_init") != 0 &&
+        strncmp(name, "mca_", 4) != 0 && strcmp(name, "fi_prov_ini") != 0)
+        return;
     int saved = errno;
     drivers_refresh();
     errno = saved;
@@ -249,7 +253,7 @@ struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
     if (!name) return answer;
     opening_finish();
-    refresh_for_plugin(handle);
+    refresh_for_plugin(handle, name);
     word loader =
         name[0] == 'd' && name[1] == 'l' && !under_sanitizer() ? ucx_loader_function(name, caller) : 0;
     if (loader) return (struct answer){.value = loader};

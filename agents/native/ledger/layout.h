@@ -275,11 +275,11 @@ enum tag {
     TAG_MIDDLEWARE = 1 << 6, /* it is middleware's, and may hold pointers on the program's behalf */
 };
 
-enum page_tag { PAGE_UNTAGGED, PAGE_DRIVERS, PAGE_MIDDLEWARES };
+enum mapper { MAPPER_OTHER, MAPPER_DRIVER, MAPPER_MIDDLEWARE };
 
 struct tag_leaf {
     uint8_t granules[1 << (LEAF_SHIFT - GRANULE_SHIFT)];
-    uint8_t pages[1 << (LEAF_SHIFT - PAGE_SHIFT)]; /* who mapped each page: a `page_tag` */
+    uint8_t pages[1 << (LEAF_SHIFT - PAGE_SHIFT)]; /* who mapped each page: a `mapper` */
 };
 
 enum piece_status { PIECE_FAILED, PIECE_COPIED, PIECE_GONE };
