@@ -2,6 +2,7 @@
 #include "base.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "driver/middleware.h"
 #include "driver/sanitizers.h"
 #include "fault/frees.h"
 #include "hook/next.h"
@@ -44,6 +45,7 @@ static void start_afresh(void) {
     if (inherited) facts_set(FACT_FORKED);
     unwind_forget();
     imports_abandon();
+    middleware_abandon();
     copier_abandon();
     exit_abandon();
 }

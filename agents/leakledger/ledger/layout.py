@@ -85,6 +85,7 @@ class Block(IntFlag):
     ORPHANED = 1 << 9
     SEGMENT = 1 << 10
     POOL_HOLDS = 1 << 11
+    TRANSPORTS = 1 << 15
 
 
 class Fact(IntFlag):
@@ -113,6 +114,13 @@ class Tag(IntFlag):
     LENT = 1 << 3
     RETIRED = 1 << 4
     LARGE = 1 << 5
+    MIDDLEWARE = 1 << 6
+
+
+class Mapper(IntEnum):
+    OTHER = 0
+    DRIVER = 1
+    MIDDLEWARE = 2
 
 
 class Born(IntEnum):

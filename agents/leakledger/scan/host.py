@@ -10,7 +10,7 @@ import numpy as np
 from leakledger.ledger.file import Snapshot
 from leakledger.ledger.layout import Fact, Records
 from leakledger.run.held import Thread
-from leakledger.scan import jemalloc, openmp
+from leakledger.scan import jemalloc, middleware, openmp
 from leakledger.scan.blocks import BlockNodes
 from leakledger.scan.crew import Crew
 from leakledger.scan.heaps import Heaps
@@ -62,7 +62,7 @@ def survey_host(
     facts, header = snapshot.facts, snapshot.header
     blocks = BlockNodes(snapshot, 1 + len(heaps.starts))
     heap_node = 1 + len(heaps.starts) + len(blocks.nodes)
-    graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], heap_node + 1, _ints(facts, memory))
+    graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], heap_node + 1 + middleware.NODES, _ints(facts, memory))
     graph.link(ROOT, heap_node)
     unwalked = _why_unwalked(facts, heaps)
     stacks = survey_stacks(memory, threads, asker, header)
@@ -90,9 +90,11 @@ def survey_host(
     chunks = _chunks(heaps, np.concatenate([tagged.blocks, driver_tls]))
     of_blocks = [blocks.mapped_for_host(), blocks.read_in_place(memory), blocks.managed_variables(memory)]
     finders = [finder(roots), chunks, *(finder(each) for each in of_blocks if len(each))]
+    finders += middleware.finders(graph, tagged.middleware)
     search = partial(sweep, memory, graph, finders, openmp.mapped_chunks(blocks.records, heaps), crew)
     touched, partly_mapped = touched_pages(memory)
     search(touched)
+    middleware.hold_own_blocks(graph, blocks)
     in_kernel = held_by_kernel(memory.folder)
 
     loose = [(bytes(stacks.registers), Source.PROGRAM), (bytes(stacks.driver_registers), Source.DRIVER)]

@@ -8,6 +8,9 @@
 #include "backend/vulkan.h"
 #include "driver/drivers.h"
 #include "driver/imports.h"
+#include "driver/middleware.h"
+#include "driver/sanitizers.h"
+#include "driver/ucx.h"
 #include "hook/next.h"
 #include "hook/opening.h"
 #include "python/extensions.h"
@@ -190,6 +193,7 @@ word lookup_export(struct binding *binding, word caller) {
     /* A tail call hides who the caller was. */
     if (!real) real = lookup_loaded(CUDA_DRIVER, name);
     drivers_refresh();
+    middleware_note_target(binding->hook, real);
     STORE(binding->real, real);
     return real;
 }
@@ -219,7 +223,9 @@ static struct answer answer_for(const struct hook *hook, void *handle, word call
         if (!found) return (struct answer){.value = after_us(hook->name)};
     }
     if (run_folder()) openmp_found(hook, found, caller);
-    return (struct answer){.value = is_code(found) ? hook_bind(hook, found) : found};
+    if (!is_code(found) || ucx_adopt(caller)) return (struct answer){.value = found};
+    middleware_note_target(hook, found);
+    return (struct answer){.value = hook_bind(hook, found)};
 }
 
 /* After the executable, we are next. If nobody else defines the name, nothing must be found. */
@@ -229,6 +235,18 @@ static struct answer answer_next(const char *name, word caller, struct answer us
     return from_program && !after_us(name) ? (struct answer){0} : usual;
 }
 
+/* Python, UCX, Open MPI and libfabric look up a plug-in's entry point just after they have loaded it. It may
+ * be middleware, or have brought some, and nothing has called it yet. */
+static void refresh_for_plugin(void *handle, const char *name) {
+    if (handle == RTLD_DEFAULT || handle == RTLD_NEXT) return;
+    if (!is_module_init(name) && strcmp(name, "ucs_module_global_init") != 0 &&
+        strncmp(name, "mca_", 4) != 0 && strcmp(name, "fi_prov_ini") != 0)
+        return;
+    int saved = errno;
+    drivers_refresh();
+    errno = saved;
+}
+
 /* Called by our dlsym. Sanitizer runtimes call that before libc is ready, so other names do next to nothing.
  */
 struct answer lookup_intercept(void *handle, const char *name, word caller);
@@ -236,6 +254,10 @@ struct answer lookup_intercept(void *handle, const char *name, word caller) {
     struct answer answer = {.forward = next_dlsym()};
     if (!name) return answer;
     opening_finish(caller);
+    refresh_for_plugin(handle, name);
+    word loader =
+        name[0] == 'd' && name[1] == 'l' && !under_sanitizer() ? ucx_loader_function(name, caller) : 0;
+    if (loader) return (struct answer){.value = loader};
     bool cuda = has_prefix(name, 'u'), opencl = has_prefix(name, 'l'), amd = is_amds(name),
          openmp = openmp_may_hook(name), driver = is_driver(caller);
     const struct hook *extension = is_module_init(name) ? extension_hook(handle, name) : NULL;
