@@ -29,7 +29,7 @@ def new_losses(report: Report, baseline: Report, *, vendors: bool = False) -> li
 
 
 def _counted(report: Report, vendors: bool) -> list[Finding]:
-    """A scan that failed leaves every block `unfreed`, which says that the audit is incomplete and no more."""
+    """A scan that failed leaves every block `unfreed`, which is no evidence of a loss."""
     undecided = report.run.source == "run" and not report.complete
     return [
         finding

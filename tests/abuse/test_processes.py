@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from support.hostile import STATUS, assert_gaps, assert_right, assert_undecided, planted
-from support.programs import Audited, both
-from support.tools import missing
+from support.hostile import SOURCES, STATUS, assert_gaps, assert_right, assert_undecided, planted
+from support.programs import Audited, both, build
+from support.tools import ROOT, missing
 
 
 @pytest.fixture
@@ -89,3 +89,14 @@ def test_a_child_that_becomes_another_user(scene):
     assert audited.status == STATUS
     assert_gaps(audited.report, "could not write to the run's folder")
     assert planted(audited.report)["lose", "definite"] == 1
+
+
+@pytest.mark.parametrize(("how", "children"), [("raw", 1), ("in a signal handler", 40)])
+def test_a_fork_that_no_handler_can_tidy_up_after(tmp_path, how, children):
+    include = ROOT / "agents" / "leakledger" / "include"
+    audited = both(build(SOURCES / "forks.c", tmp_path / "forks", "-w", "-O2", f"-I{include}"), how)
+    assert audited.stdout == "0 failed\n"
+    with_own_pool = [
+        p for p in audited.report["processes"] if "child" in [pool["name"] for pool in p["pools"]]
+    ]
+    assert (len(with_own_pool), len(audited.report["processes"])) == (children, children + 1)

@@ -54,7 +54,8 @@ def test_jemalloc_with_threads_and_forks(built):
     script = '"$0" many; "$1" fork_while_allocating'
     audited = both("sh", "-c", script, built("threads.c"), built("processes.c"), env=environment)
     found = planted(audited.report)
-    assert (audited.gaps, found["keep", "reachable"]) == ([], 64 * 70 + 9)
+    assert all("its malloc is not glibc's" in gap for gap in audited.gaps)
+    assert found["keep", "reachable"] == 64 * 70 + 9
     assert found["lose", "definite"] > (64 + 9) / 2
 
 

@@ -111,26 +111,55 @@ def test_dlvsym_in_a_library_that_alone_has_the_runtime(rocm, tmp_path):
 
 @simulated
 @pytest.mark.parametrize("ending", ["", "OK(hipDeviceReset());"])
-@pytest.mark.parametrize(("work", "kind"), [("OK(hipFree(block))", "possible"), ("free(block)", "definite")])
-def test_a_deeply_bound_library_that_no_dlsym_follows(rocm, tmp_path, work, kind, ending):
-    """It registers itself, as plugins do. One that makes no GPU call is no gap."""
+@pytest.mark.parametrize(
+    ("work", "linking", "kinds"),
+    [
+        ("OK(hipFree(block))", (), []),
+        ("OK(hipFree(block))", ("-nostartfiles",), ["possible"]),
+        ("free(block)", ("-nostartfiles",), ["definite"]),
+    ],
+)
+def test_a_deeply_bound_library_that_no_dlsym_follows(rocm, tmp_path, work, linking, kinds, ending):
+    """It registers itself, as plugins do. Without the usual start-up code it cannot be hooked in time, which
+    is a gap if it makes a GPU call."""
     user = f"""
     extern void (*registered)(void *);
     static void use(void *block) {{ if (block) {work}; }}
     __attribute__((constructor)) static void enter(void) {{ registered = use; }}"""
-    library = rocm.program(user, tmp_path, *LIBRARY, rocm.hip, name="deep.so")
+    library = rocm.program(user, tmp_path, *LIBRARY, *linking, rocm.hip, name="deep.so")
     text = f"""
     void (*registered)(void *);
     STEP void hand_over(void) {{
         void *block;
         OK(hipMalloc(&block, 1001));
         assert(dlopen("{library}", RTLD_LAZY | RTLD_DEEPBIND));
-        registered({"block" if kind == "possible" else "NULL"});
+        registered({"block" if "hip" in work else "NULL"});
     }}
     MAIN {{ hand_over(), scrub_stack(); {ending} }}"""
     audited = audit(rocm.program(text, tmp_path, "-rdynamic", rocm.hip))
-    assert [finding["kind"] for finding in audited.findings()] == [kind]
-    assert any("RTLD_DEEPBIND" in gap for gap in audited.gaps) == (kind == "possible")
+    assert [finding["kind"] for finding in audited.findings()] == kinds
+    assert any("RTLD_DEEPBIND" in gap for gap in audited.gaps) == (kinds == ["possible"])
+
+
+@simulated
+@pytest.mark.parametrize("binding", ["RTLD_NOW", "RTLD_LAZY"])
+@pytest.mark.parametrize("linking", [(), ("-nostartfiles",)])
+def test_a_free_in_a_deeply_bound_librarys_constructor(rocm, tmp_path, binding, linking):
+    user = """
+    extern void *scratch;
+    void use(void) {}
+    __attribute__((constructor)) static void enter(void) { OK(hipFree(scratch)); scratch = NULL; }"""
+    library = rocm.program(user, tmp_path, *LIBRARY, *linking, rocm.hip, name="deep.so")
+    text = f"""
+    void *scratch;
+    MAIN {{
+        OK(hipMalloc(&scratch, 1001));
+        assert(dlsym(dlopen("{library}", {binding} | RTLD_DEEPBIND), "use"));
+        scrub_stack();
+    }}"""
+    audited = audit(rocm.program(text, tmp_path, "-rdynamic", rocm.hip))
+    assert [finding["kind"] for finding in audited.findings()] == (["possible"] if linking else [])
+    assert any("RTLD_DEEPBIND" in gap for gap in audited.gaps) == bool(linking)
 
 
 @simulated

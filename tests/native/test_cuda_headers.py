@@ -201,7 +201,7 @@ def test_structs(options):
     assert both.untrue(claims) == []
 
 
-def test_prototypes_of_our_own_calls(cuda):
+def test_prototypes_of_our_own_calls(cuda, options):
     listed = re.findall(
         r"^ +X\((cu\w+), (.*)\)", (NATIVE / "backend/cuda_driver.h").read_text(), re.MULTILINE
     )
@@ -215,7 +215,7 @@ def test_prototypes_of_our_own_calls(cuda):
             claims.append(f"sizeof({ours}) == sizeof({theirs}) /* {name} */")
             if ours.endswith("*"):
                 claims.append(f"sizeof *({ours})0 == sizeof *({theirs})0 /* {name} */")
-    assert cuda.untrue(claims) == []
+    assert Headers("cuda.h", "backend/cuda_types.h", options=options).untrue(claims) == []
 
 
 def test_argument_counts(cuda, rows):

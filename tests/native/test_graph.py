@@ -80,7 +80,8 @@ def targets(address, exact, source, layers):
         if address == start or (not exact and low <= address <= high):
             yield node, address > start + DEEP
     first = 1
-    for layer in layers if source == Source.PROGRAM and not exact else ():
+    starts_chunk = any(start == address for start, _ in layers[0])
+    for layer in layers if source == Source.PROGRAM and not (exact or starts_chunk) else ():
         following = [(node, *block) for node, block in enumerate(layer, first) if block[0] >= address]
         for node, start, end in following[:1]:
             if 0 < start - address <= BIAS and start != end and (first > 1 or start - address > 8):
@@ -227,7 +228,9 @@ def test_crowded_and_empty_stretches_of_a_large_layer(seed):
     # A word of ones after each leaves no room for a packed pointer.
     data = np.stack([pointers, np.full(len(pointers), 2**64 - 1, np.uint64)], axis=1).tobytes()
     graph.search_bytes(data, spans([0], [len(data)]))
-    assert reached(graph, [ROOT], interior=True) == {ROOT, *(1 + chosen).tolist()}
+    following = starts[np.minimum(chosen + 1, len(starts) - 1)] - pointers
+    biased = chosen[(following <= BIAS) & (pointers != starts[chosen])]
+    assert reached(graph, [ROOT], interior=True) == {ROOT, *(1 + chosen).tolist(), *(2 + biased).tolist()}
 
 
 def test_leaders_are_the_first_of_each_cycle_that_nothing_leads_to():

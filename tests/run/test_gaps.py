@@ -3,12 +3,13 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from leakledger.run.coverage import program_gaps
 from support.programs import LOST, Audited, build
-from support.tools import need
+from support.tools import missing, need
 
 LOSE = "STEP void lose(void) { block it; ALLOCATE(it); }\n"
 
@@ -198,3 +199,64 @@ def test_a_program_that_is_deleted_at_once_still_has_lines(overwritten, tmp_path
     copy = shutil.copy(overwritten, tmp_path)
     audited = Audited("sh", "-c", '"$0"; rm "$0"', copy)
     assert [f["stack"][0]["function"] for f in audited.findings("definite")] == ["main"]
+
+
+@pytest.mark.parametrize("threshold", ["definite", "possible"])
+def test_out_of_time_on_a_clean_job_is_incomplete_and_no_loss(program, threshold):
+    clean = program("block kept; int main(void) { start(); ALLOCATE(kept); }")
+    assert Audited(clean, options=["--scan-budget", "0.001", "--fail-on", threshold]).status == 24
+
+
+@pytest.mark.parametrize("with_device", [True, False])
+def test_a_vulkan_device_is_a_gap_and_listing_them_is_not(program, with_device):
+    drivers = list(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")) or missing("Mesa's lavapipe")
+    text = f"""#include <vulkan/vulkan.h>
+    int main(void) {{
+        VkInstance instance;
+        VkPhysicalDevice physical;
+        VkDevice made;
+        block it;
+        start(), ALLOCATE(it), FREE(it);
+        CHECK(vkCreateInstance(&(VkInstanceCreateInfo){{1}}, NULL, &instance));
+        vkEnumeratePhysicalDevices(instance, &(uint32_t){{1}}, &physical);
+        if ({with_device:d}) {{
+            VkDeviceQueueCreateInfo queue = {{.queueCount = 1, .pQueuePriorities = &(float){{1}}}};
+            VkDeviceCreateInfo request = {{.queueCreateInfoCount = 1, .pQueueCreateInfos = &queue}};
+            CHECK(vkCreateDevice(physical, &request, NULL, &made));
+            vkDestroyDevice(made, NULL);
+        }}
+        vkDestroyInstance(instance, NULL);
+    }}"""
+    audited = Audited(program(text, "-lvulkan"), env=os.environ | {"VK_ICD_FILENAMES": str(drivers[0])})
+    assert (audited.status, ["used Vulkan" in gap for gap in audited.gaps]) == (0, [True] * with_device)
+
+
+def test_stacks_that_free_do_not_fill_the_ledger(program):
+    text = """
+    block leaves[1 << 16];
+    STEP void walk(int first, int count) {
+        if (count == 1) { FREE(leaves[first]); return; }
+        walk(first, count / 2);
+        walk(first + count / 2, count / 2);
+    }
+    STEP void lose(void) { for (int i = 0; i < 5; i++) clCreateBuffer(context, 0, 1001, NULL, NULL); }
+    int main(void) {
+        start();
+        for (int i = 0; i < 1 << 16; i++) ALLOCATE(leaves[i]);
+        walk(0, 1 << 16), explicit_bzero(leaves, sizeof leaves), lose();
+    }"""
+    audited = Audited(program(text), options=["--no-upload"])
+    assert audited.gaps == []
+    assert audited.blocks("definite") >= 4
+
+
+def test_a_damaged_heap_is_a_gap_if_a_block_depends_on_it(program):
+    text = """
+    block *holder;
+    int main(void) {
+        start();
+        ALLOCATE(*(holder = malloc(5000)));
+        ((size_t *)malloc(5000))[-1] = 24;
+        _exit(0);
+    }"""
+    assert ["heap was damaged" in gap for gap in Audited(program(text)).gaps] == [True]

@@ -13,10 +13,14 @@ from support.tools import need, need_package
 
 @pytest.mark.parametrize("allocator", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_known_answers_under_another_allocator(allocator, tmp_path):
-    """Its heap is all roots, so a block in a lost or freed holder is missed. The rest must hold."""
+    """Its heap is all roots, so a block in a lost or freed holder is missed, and that is a gap."""
     outcome = suite.run_variant("opencl", "-O2", tmp_path, LD_PRELOAD=need_library(allocator))
     score = suite.total(outcome.scores.values())
-    assert (outcome.audited.status, outcome.audited.gaps, score.false) == (0, [], [])
+    assert (outcome.audited.status, score.false) == (0, [])
+    assert all("its malloc is not glibc's" in gap for gap in outcome.audited.gaps)
+    blind = {gap.split()[0] for gap in outcome.audited.gaps}
+    assert {"lost_holder", "heap_chain"} <= blind
+    assert not {"dropped", "overwritten", "thread_stack"} & blind
     assert score.proved_lines >= 0.6 * score.lost_lines, score.missed
 
 

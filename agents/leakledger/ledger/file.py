@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +33,7 @@ class Snapshot:
     blocks: Records
     numbers: NDArray[np.intp]  # each block's place in the ledger
     sites: Records
+    taken: int  # on the clock of `born`, just before it was read
 
     @property
     def facts(self) -> Fact:
@@ -126,6 +128,7 @@ class LedgerFile:
     def snapshot(self, *, held: bool = False) -> Snapshot:
         """Blocks are read first, so every site that they name exists by the time those are read. The seals
         can be checked only while the process's threads are `held`, or when it has gone."""
+        taken = time.monotonic_ns()
         still = held or not self.in_use()
         blocks = self.table(self.header(), Table.BLOCKS)
         sites = self.sites()
@@ -139,7 +142,7 @@ class LedgerFile:
         if still:
             names = [self.table(header, table) for table in (Table.MODULES, Table.LINES)]
             _check_seals(header, blocks, [*names, *(sites[field] for field in _NAMING_A_SITE)])
-        return Snapshot(header, blocks, numbers, sites)
+        return Snapshot(header, blocks, numbers, sites, taken)
 
     def _records(self, record: np.dtype[np.void], count: int, offset: int) -> Records:
         data = os.pread(self.descriptor, record.itemsize * count, offset)

@@ -21,10 +21,11 @@ from leakledger.run.growing import Growing
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
 from leakledger.run.trace import Tracer
-from leakledger.run.verdicts import Verdicts, doubts_of
+from leakledger.run.verdicts import Doubts, Verdicts
 from leakledger.run.vitals import Opener, Vitals
 from leakledger.scan.budget import Budget
 from leakledger.scan.judge import Holder, Judgement, Outcome, Question, judge
+from leakledger.scan.native import Bytes
 from leakledger_core.events import Checkpoint, Event, Fault, Gap, Site
 from leakledger_core.terms import storable
 
@@ -42,7 +43,8 @@ class Process:
         self._sites = sites
         self._vitals = Vitals(self.pid)
         self._verdicts = Verdicts(ledger.path.with_suffix(verdicts.SUFFIX))
-        self._doubts: frozenset[str] = frozenset()
+        self._doubts = Doubts()
+        self._verdicts_lock = threading.Lock()  # a checkpoint does not wait for a scan
         self._checkpoints = 0
         self._last_alive = 0
         self._waited = (0, 0)  # at which count of allocations it has waited for us, and for how long
@@ -59,20 +61,17 @@ class Process:
         return ended
 
     def scan(self, hold: Holder, question: Question, budget: Budget) -> Judgement:
-        """Call with `busy` held. Of a process that runs on, only losses stand: the rest may yet be lost."""
-        snapshot = self.ledger.snapshot()
-        unprovable = self._verdicts.unprovable_sites(
-            snapshot, self.catalogue.known(snapshot.sites), question.occasion
-        )
-        judgement = judge(self.ledger, hold, replace(question, unprovable_sites=unprovable), budget)
+        """Call with `busy` held."""
+        self.catalogue.open_modules()
+        question = replace(question, unprovable_sites=set(self._verdicts.hiding_sites))
+        judgement = judge(self.ledger, hold, question, budget)
         if not self.ledger.in_use() and not len(judgement.born):
-            self._doubts |= {"it ended during the scan"}
-        snapshot, running = self.ledger.snapshot(), question.occasion == Occasion.USER
-        self._verdicts.add(judgement, snapshot, only_losses=running)
-        if not running:
-            self._doubts |= doubts_of(
-                judgement, snapshot, self.catalogue.known(snapshot.sites), question.occasion
-            )
+            self._doubts.about_all.add("it ended during the scan")
+        snapshot = self.ledger.snapshot()
+        with self._verdicts_lock:
+            self._verdicts.add(judgement, snapshot, question.occasion)
+            if question.occasion != Occasion.USER:
+                self._doubts.add(judgement, snapshot)
         return judgement
 
     def resume(self) -> None:
@@ -144,7 +143,7 @@ class Process:
     def _details(
         self, snapshot: Snapshot, known: list[KnownSite], ended: bool, fresh: Judgement | None
     ) -> dict[str, Any]:
-        outcomes = self._verdicts.outcomes(snapshot, known, fresh)
+        outcomes, doubts = self._outcomes(snapshot, known, fresh)
         judged = outcomes != Outcome.LIVE
         gave_up = has(snapshot.blocks, Block.ORPHANED) | (ended and _exited(snapshot))
         outcomes[~judged & gave_up] = Outcome.UNFREED
@@ -159,7 +158,7 @@ class Process:
         found = self._growing(snapshot.header, sites, known, ended=ended)
         found = growing.with_time_left(found, known, self._vitals.room(snapshot, known, found))
         name = os.path.basename(snapshot.executable) or "A process"
-        gaps = [*self._gaps(name, snapshot, known, ended, unjudged, fresh), *_python_gaps(name, snapshot)]
+        gaps = [*self._gaps(name, snapshot, doubts, ended, unjudged, fresh), *_python_gaps(name, snapshot)]
         return {
             "command": mask(snapshot.command),
             "rank": snapshot.rank,
@@ -169,6 +168,18 @@ class Process:
             "memory": self._vitals.split(sites, known),
             "gaps": tuple(map(storable, [*gaps, *whereabouts.pool_gaps(pools, known, name)])),
         }
+
+    def _outcomes(
+        self, snapshot: Snapshot, known: list[KnownSite], fresh: Judgement | None
+    ) -> tuple[Bytes, set[str]]:
+        """Each block's, and why some could not be scanned."""
+        passing = Doubts()
+        passing.add(fresh or Judgement(), snapshot)
+        with self._verdicts_lock:
+            outcomes, doubts = self._verdicts.outcomes(snapshot, known, fresh)
+            return outcomes, doubts.union(
+                *(each.reasons(snapshot, outcomes, known) for each in (self._doubts, passing))
+            )
 
     def _growing(
         self, header: np.void, sites: Records, known: list[KnownSite], *, ended: bool
@@ -183,12 +194,11 @@ class Process:
         self,
         name: str,
         snapshot: Snapshot,
-        known: list[KnownSite],
+        doubts: set[str],
         ended: bool,
         unjudged: bool,
         fresh: Judgement | None,
     ) -> list[str]:
-        doubts = self._doubts | (doubts_of(fresh, snapshot, known, Occasion.USER) if fresh else set())
         gaps = [f"{name} could not be scanned: {doubt}." for doubt in sorted(doubts)]
         if Fact.FULL in snapshot.facts:
             gaps.append(f"The ledger of {name} was full, so some of its blocks are missing.")

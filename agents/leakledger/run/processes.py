@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
 from leakledger.run.unreached import peer_of
-from leakledger.scan.budget import Budget
+from leakledger.scan.budget import Budget, Undecided
 from leakledger.scan.judge import Judgement, Question
 from leakledger.scan.threads import Asker
 from leakledger_core.events import Event
@@ -113,23 +113,26 @@ class Processes:
 
     def _scan(self, process: Process, pid: int, question: Question) -> Judgement | None:
         hold, seconds = partial(Hold, self._audit.supervisor, pid), self._audit.plan.scan_budget
-        budget = None
-        if question.occasion == Occasion.SIGNAL:
-            seconds = min(seconds, TERMINATION_SECONDS)
-            budget = Budget(seconds, f"a signal was ending it, which is delayed by {seconds:g} s at most")
-        with process.busy, ExitStack() as early_hold:
+        longest = min(seconds, TERMINATION_SECONDS)
+        until_death = Budget(longest, f"a signal was ending it, which is delayed by {longest:g} s at most")
+        with process.busy:
             if process.closed or not process.ledger.in_use():
                 return None
-            if budget:
-                # By itself it would be dead, so its other threads must not run on while we look around.
-                with suppress(Refused, OSError):
-                    early_hold.enter_context(closing(hold(seconds)))
-            with self._step(), suppress(DamagedLedger):
-                self._watch(process, pid, waiting=True)
             try:
-                return process.scan(hold, question, budget or Budget(seconds))
+                if question.occasion != Occasion.SIGNAL:
+                    self._last_look(process, pid)
+                    return process.scan(hold, question, Budget(seconds))
+                judgement = process.scan(hold, question, until_death)
+                # By itself it would be dead, so its threads must not run on while we look around.
+                with suppress(Undecided, Refused, OSError), closing(hold(until_death.left())):
+                    self._last_look(process, pid)
+                return judgement
             except DamagedLedger as error:
                 return Judgement(doubt=str(error))
+
+    def _last_look(self, process: Process, pid: int) -> None:
+        with self._step(), suppress(DamagedLedger):
+            self._watch(process, pid, waiting=True)
 
     def watch(self, process: Process) -> bool:
         """Looks at a running process, unless it is being scanned. True if a site has begun to grow."""

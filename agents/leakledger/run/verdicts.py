@@ -1,6 +1,10 @@
-"""What a process's scans have decided so far, and what they have left in doubt."""
+"""What a process's scans have decided so far, and what they have left in doubt.
 
-import os
+Sites are known here by number. They get their symbols only when a checkpoint asks for them, because that can
+take minutes, and the process waits while a scan is added.
+"""
+
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,18 +12,55 @@ import numpy as np
 from numpy.typing import NDArray
 
 from leakledger.ledger.file import Snapshot
-from leakledger.ledger.layout import Fact, Occasion
+from leakledger.ledger.layout import Block, Fact, Occasion, has
 from leakledger.run import pairs
 from leakledger.run.sites import KnownSite
 from leakledger.scan.judge import Judgement, Outcome
 from leakledger.scan.native import Bytes
-from leakledger.scan.spans import Addresses, among, holding
+from leakledger.scan.spans import among, holding
 from leakledger_core.terms import VENDORS
 
 SUFFIX = ".verdicts"
 
-# A block is known by the time of its birth.
-_VERDICT = np.dtype([("born", "u8"), ("site", "u4"), ("outcome", "u1")])
+# A block is known by the time of its birth. `late`: a language runtime may have torn down its heap by then.
+_VERDICT = np.dtype([("born", "u8"), ("site", "u4"), ("outcome", "u1"), ("late", "?")])
+
+
+class Doubts:
+    """Why scans are gaps, each with the sites that it concerns."""
+
+    def __init__(self) -> None:
+        self.about_all: set[str] = set()
+        self._unjudged: dict[str, set[int]] = defaultdict(set)
+        self._unwalked: dict[str, set[int]] = defaultdict(set)
+
+    def add(self, judgement: Judgement, snapshot: Snapshot) -> None:
+        sites, born = snapshot.blocks["site"], snapshot.blocks["born"]
+        if judgement.doubt and not len(judgement.born):
+            self.about_all.add(judgement.doubt)
+        elif judgement.doubt:
+            self._unjudged[judgement.doubt].update(sites[among(born, judgement.doubted)].tolist())
+        if judgement.unwalked_heap:
+            reason = f"{judgement.unwalked_heap}, so a block in a lost or freed structure looks reachable"
+            self._unwalked[reason].update(sites[among(born, judgement.held_by_heap)].tolist())
+
+    def reasons(self, snapshot: Snapshot, outcomes: Bytes, known: list[KnownSite]) -> set[str]:
+        """A doubt about a driver's or a runtime's own blocks is no gap."""
+        creators_own = pairs.creators_own_sites(snapshot, outcomes, known)
+        counted = {
+            number
+            for number, site in enumerate(known, 1)
+            if (event := site.creators_own if creators_own[number] else site.event)
+            and event.responsible not in VENDORS
+        }
+        unjudged = (outcomes == Outcome.LIVE) & ~has(snapshot.blocks, Block.HIDDEN | Block.SEGMENT)
+        # Python keeps its objects in a heap of its own, which no scan walks. Its leaks show as growth.
+        native = {number for number in counted if not known[number - 1].python}
+        return (
+            (self.about_all if unjudged.any() else set())
+            | {reason for reason, sites in self._unjudged.items() if sites & counted}
+            | {reason for reason, sites in self._unwalked.items() if sites & native}
+        )
 
 
 class Verdicts:
@@ -28,100 +69,79 @@ class Verdicts:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._verdicts = np.empty(0, _VERDICT)
-        self._hiding: set[int] = set()  # sites that have freed a block to which a scan found no pointer
+        self.hiding_sites: set[int] = set()  # each has freed a block to which a scan had found no pointer
 
     def load(self) -> None:
         with suppress(OSError, ValueError):
             self._verdicts = np.frombuffer(self._path.read_bytes(), _VERDICT).copy()
 
-    def unprovable_sites(self, snapshot: Snapshot, known: list[KnownSite], occasion: Occasion) -> set[int]:
-        """Those of which it proves nothing that a scan on this occasion finds no pointer."""
-        self._notice_frees(snapshot, known)
-        return self._hiding | _torn_down(snapshot, known, occasion).keys()
-
-    def add(self, judgement: Judgement, snapshot: Snapshot, *, only_losses: bool) -> None:
-        outcomes = self._merged(judgement, snapshot, only_losses=only_losses)
-        judged = outcomes != Outcome.LIVE
-        verdicts = np.empty(np.count_nonzero(judged), _VERDICT)
-        verdicts["born"], verdicts["site"] = snapshot.blocks["born"][judged], snapshot.blocks["site"][judged]
-        verdicts["outcome"] = outcomes[judged]
-        # A lost block that has gone already is evidence that `_notice_frees` has yet to see.
-        lost = self._verdicts[self._verdicts["outcome"] >= Outcome.INDIRECT]
-        self._verdicts = np.concatenate([verdicts, lost[~among(lost["born"], snapshot.blocks["born"])]])
+    def add(self, judgement: Judgement, snapshot: Snapshot, occasion: Occasion) -> None:
+        """Of a process that runs on, only losses stand: the rest may yet be lost."""
+        self._notice_frees(snapshot)
+        new = _rows_of(judgement, late=_is_late(snapshot.facts, occasion))
+        if occasion == Occasion.USER:
+            new = new[new["outcome"] >= Outcome.INDIRECT]
+        merged = self._merged(new, snapshot)
+        self._verdicts = merged[merged["outcome"] != Outcome.LIVE]
         with suppress(OSError):
             staged = self._path.with_suffix(".part")
             staged.write_bytes(self._verdicts.tobytes())
-            os.replace(staged, self._path)
+            staged.replace(self._path)
 
-    def outcomes(self, snapshot: Snapshot, known: list[KnownSite], fresh: Judgement | None = None) -> Bytes:
-        """One for each block. `fresh` is a scan of which only the losses have been added."""
-        self._notice_frees(snapshot, known)
-        return self._merged(fresh or Judgement(), snapshot, only_losses=False)
+    def outcomes(
+        self, snapshot: Snapshot, known: list[KnownSite], fresh: Judgement | None
+    ) -> tuple[Bytes, set[str]]:
+        """One for each block, and why some are in doubt. `fresh` is a scan of it that has just been made."""
+        self._notice_frees(snapshot)
+        verdicts = self._merged(_rows_of(fresh or Judgement(), late=False), snapshot)
+        outcomes, sites = verdicts["outcome"].copy(), verdicts["site"]
+        lost = outcomes >= Outcome.INDIRECT
+        # Several of the ledger's sites can be one stack, as Python sees it.
+        origins = {id(known[number - 1]) for number in self.hiding_sites if number <= len(known)}
+        hidden = lost & np.array([False, *(id(site) in origins for site in known)])[sites]
+        torn = lost & verdicts["late"] & np.array([False, *(bool(site.runtime) for site in known)])[sites]
+        if hidden.any() or torn.any():
+            outcomes[hidden | torn | (outcomes == Outcome.INDIRECT)] = Outcome.UNFREED
+        runtimes = {known[number - 1].runtime for number in set(sites[torn].tolist())}
+        return outcomes, {f"{name} may have torn down its own heap before it exited" for name in runtimes}
 
-    def _merged(self, new: Judgement, snapshot: Snapshot, *, only_losses: bool) -> Bytes:
-        """The later verdict stands, unless it is that a scan could not decide."""
-        before = _outcomes_of(snapshot, self._verdicts["born"], self._verdicts["outcome"])
-        after = _outcomes_of(snapshot, new.born, new.outcomes)
-        stands = after >= Outcome.INDIRECT if only_losses else after != Outcome.LIVE
-        stands &= (after != Outcome.UNFREED) | (before < Outcome.INDIRECT)
-        outcomes = np.where(stands, after, before)
-        hidden = (outcomes >= Outcome.INDIRECT) & np.isin(snapshot.blocks["site"], list(self._hiding))
-        return np.where(hidden, np.uint8(Outcome.UNFREED), outcomes)
+    def _merged(self, new: NDArray[np.void], snapshot: Snapshot) -> NDArray[np.void]:
+        """For each block, the later verdict, unless that is that a scan could not decide."""
+        before, after = _for_blocks(self._verdicts, snapshot), _for_blocks(new, snapshot)
+        undecided = (after["outcome"] == Outcome.UNFREED) & (before["outcome"] >= Outcome.INDIRECT)
+        return np.where((after["outcome"] != Outcome.LIVE) & ~undecided, after, before)
 
-    def _notice_frees(self, snapshot: Snapshot, known: list[KnownSite]) -> None:
+    def _notice_frees(self, snapshot: Snapshot) -> None:
         """A program that frees a lost block had its address in a form that the scan does not know. So it may
-        have those of that site's other blocks, and through them of any that were lost indirectly."""
+        have those of that site's other blocks, and through that block of any that seemed lost indirectly."""
         verdicts = self._verdicts
-        freed = verdicts["outcome"] >= Outcome.INDIRECT
+        freed = (verdicts["outcome"] >= Outcome.INDIRECT) & (verdicts["born"] < snapshot.taken)
         freed[freed] = ~among(verdicts["born"][freed], snapshot.blocks["born"])
-        if not freed.any():
-            return
-        origins = {id(known[number - 1]) for number in set(verdicts["site"][freed].tolist())}
-        self._hiding |= {number for number, site in enumerate(known, 1) if id(site) in origins}
-        self._verdicts = verdicts = verdicts[~freed]
-        verdicts["outcome"][verdicts["outcome"] == Outcome.INDIRECT] = Outcome.UNFREED
+        if freed.any():
+            self.hiding_sites.update(verdicts["site"][freed].tolist())
+            self._verdicts = verdicts = verdicts[~freed]
+            verdicts["outcome"][verdicts["outcome"] == Outcome.INDIRECT] = Outcome.UNFREED
 
 
-def doubts_of(
-    judgement: Judgement, snapshot: Snapshot, known: list[KnownSite], occasion: Occasion
-) -> set[str]:
-    """Why a scan is a gap. It is none if all that it left undecided is a driver's or a runtime's own."""
-    if judgement.doubt and not len(judgement.born):
-        return {judgement.doubt}
-    sites, born = snapshot.blocks["site"], snapshot.blocks["born"]
-    outcomes = _outcomes_of(snapshot, judgement.born, judgement.outcomes)
-    counted = _at_sites(snapshot, [bool(s.event and s.event.responsible not in VENDORS) for s in known])
-    counted &= ~pairs.creators_own_sites(snapshot, outcomes, known)[sites]
-    doubts = set()
-    if judgement.doubt and (counted & among(born, judgement.doubted)).any():
-        doubts.add(judgement.doubt)
-    # Python keeps its objects in a heap of its own, which no scan walks. Its leaks show as growth.
-    native = _at_sites(snapshot, [not site.python for site in known])
-    if judgement.unwalked_heap and (counted & native & among(born, judgement.held_by_heap)).any():
-        doubts.add(f"{judgement.unwalked_heap}, so a block in a lost or freed structure looks reachable")
-    undecided = set(sites[counted & (outcomes == Outcome.UNFREED)].tolist())
-    for number, runtime in _torn_down(snapshot, known, occasion).items():
-        if number in undecided:
-            doubts.add(f"{runtime} may have torn down the heap that held its blocks before the exit")
-    return doubts
-
-
-def _torn_down(snapshot: Snapshot, known: list[KnownSite], occasion: Occasion) -> dict[int, str]:
-    """The sites of code that runs under a runtime which may have freed its own heap by now, with its name.
-    Python and Node.js have the process scanned before they do."""
-    facts = snapshot.facts
+def _is_late(facts: Fact, occasion: Occasion) -> bool:
+    """Python and Node.js have the process scanned before they tear anything down."""
     in_time = Fact.PYTHON in facts or (Fact.NODE in facts and Fact.NODE_GONE not in facts)
-    if in_time or occasion not in (Occasion.EXIT, Occasion.CONTEXT):
-        return {}
-    return {number: site.runtime for number, site in enumerate(known, 1) if site.runtime}
+    return not in_time and occasion in (Occasion.EXIT, Occasion.CONTEXT)
 
 
-def _at_sites(snapshot: Snapshot, values: list[bool]) -> NDArray[np.bool_]:
-    """For each block, its site's value. A hidden block has no site."""
-    return np.asarray(np.array([False, *values])[snapshot.blocks["site"]])
+def _rows_of(judgement: Judgement, *, late: bool) -> NDArray[np.void]:
+    rows = np.zeros(len(judgement.born), _VERDICT)
+    rows["born"], rows["outcome"], rows["late"] = judgement.born, judgement.outcomes, late
+    return rows
 
 
-def _outcomes_of(snapshot: Snapshot, born: Addresses, outcomes: Bytes) -> Bytes:
-    order = np.argsort(born)
-    found = holding(born[order], born[order] + 1, snapshot.blocks["born"])
-    return np.asarray(np.append(outcomes[order], np.uint8(Outcome.LIVE))[found])
+def _for_blocks(rows: NDArray[np.void], snapshot: Snapshot) -> NDArray[np.void]:
+    """In the order of the snapshot's blocks. One that has no row is LIVE."""
+    order = np.argsort(rows["born"])
+    born = rows["born"][order]
+    found = holding(born, born + 1, snapshot.blocks["born"])
+    ordered = np.zeros(len(found), _VERDICT)
+    ordered["born"], ordered["site"] = snapshot.blocks["born"], snapshot.blocks["site"]
+    for field in "outcome", "late":
+        ordered[field] = np.append(rows[field][order], np.zeros(1, _VERDICT[field]))[found]
+    return ordered

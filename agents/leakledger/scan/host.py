@@ -62,7 +62,9 @@ def survey_host(
     facts, header = snapshot.facts, snapshot.header
     blocks = BlockNodes(snapshot, 1 + len(heaps.starts))
     heap_node = 1 + len(heaps.starts) + len(blocks.nodes)
-    graph = Graph([(heaps.starts, heaps.ends), *blocks.layers], heap_node + 1 + middleware.NODES, _ints(facts, memory))
+    graph = Graph(
+        [(heaps.starts, heaps.ends), *blocks.layers], heap_node + 1 + middleware.NODES, _ints(facts, memory)
+    )
     graph.link(ROOT, heap_node)
     unwalked = _why_unwalked(facts, heaps)
     stacks = survey_stacks(memory, threads, asker, header)

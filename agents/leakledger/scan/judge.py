@@ -304,8 +304,10 @@ class _Scan:
             (records["born"], np.isin(records["type"], [Type.CUDA_RESERVATION, Type.HIP_RESERVATION]))
         )
         survey.graph.find_leaders(marks, blocks.nodes[lost[order]], Outcome.DEFINITE, Outcome.INDIRECT)
+        if not len(lost):
+            return
         reached = self._marks(survey)
-        lost_chunks = 1 + np.flatnonzero(reached[1 : blocks.first_node] == 0) if len(lost) else []
+        lost_chunks = 1 + np.flatnonzero(reached[1 : blocks.first_node] == 0)
         survey.graph.mark(reached, lost_chunks, Outcome.IN_LOST_STRUCTURE, interior=True)
         marks[(marks == Outcome.DEFINITE) & (reached != 0)] = Outcome.IN_LOST_STRUCTURE
 

@@ -1,6 +1,7 @@
 """One executable or shared library."""
 
 import os
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -18,6 +19,7 @@ class Module:
         self._files = list(files)
         self._tables: list[SymbolTable] = []
         self._dwarf: Dwarf | None = None
+        self._loading = threading.Lock()  # another thread must not take a half-read module for a stripped one
         self._frames: dict[int, tuple[Frame, ...]] = {}
 
     def frames(self, address: int) -> tuple[Frame, ...]:
@@ -34,14 +36,18 @@ class Module:
 
     def load(self) -> None:
         """Read all that `frames` needs, and close the files."""
-        files, self._files = self._files, []
-        for elf in files:
-            with suppress(OSError):
-                symbols = tables(elf)
-                dwarf = load_dwarf(elf) if elf.has_dwarf() and not elf.overwritten() else None
-                if not elf.overwritten():
-                    self._tables += symbols
-                    self._dwarf = dwarf or self._dwarf
+        with self._loading:
+            files, self._files = self._files, []
+            for elf in files:
+                with suppress(OSError):
+                    self._read(elf)
+
+    def _read(self, elf: Elf) -> None:
+        symbols = tables(elf)
+        dwarf = load_dwarf(elf) if elf.has_dwarf() and not elf.overwritten() else None
+        if not elf.overwritten():
+            self._tables += symbols
+            self._dwarf = dwarf or self._dwarf
 
     def _places(self, address: int) -> list[Place]:
         *inlined, outer = (self._dwarf.places(address) if self._dwarf else []) or [Place(None, None, None)]

@@ -25,7 +25,8 @@ static inline size_t count_up_to(const uint64_t *starts, size_t low, size_t high
 /* Whether the hit may be meant for the member after it. One at the very start of something is that one's. */
 static inline bool just_before(const struct layer *layer, size_t next, const struct hit *hit) {
     return next < layer->count && layer->starts[next] - hit->address <= BIAS && !hit->exact &&
-           hit->source == SOURCE_PROGRAM && !(next && layer->starts[next - 1] == hit->address);
+           hit->source == SOURCE_PROGRAM && !hit->starts_chunk &&
+           !(next && layer->starts[next - 1] == hit->address);
 }
 
 /* A pointer just past a chunk's end keeps it, and so does one a word before its start. */
@@ -59,15 +60,15 @@ static inline struct link *reach_block(const struct layer *blocks, size_t next, 
     return links;
 }
 
-static void follow_into(struct graph *graph, size_t number, const struct hit *hits, size_t count) {
+static void follow_into(struct graph *graph, size_t number, struct hit *hits, size_t count) {
     const struct layer *layer = &graph->layers[number];
     const uint32_t whole[2] = {0, (uint32_t)layer->count};
     struct {
-        const struct hit *hit;
+        struct hit *hit;
         const uint32_t *bucket;
     } lookups[BATCH];
     size_t wanted = 0;
-    for (const struct hit *hit = hits; hit < hits + count; hit++) {
+    for (struct hit *hit = hits; hit < hits + count; hit++) {
         size_t region = hit->address >> REGION_SHIFT;
         uint8_t has = graph->regions[region];
         if (number ? !(has & HAS_BLOCKS) || hit->source == SOURCE_DRIVER : !(has & HAS_CHUNKS)) continue;
@@ -83,8 +84,9 @@ static void follow_into(struct graph *graph, size_t number, const struct hit *hi
     }
     struct link links[2 * BATCH], *end = links;
     for (size_t i = 0; i < wanted; i++) {
-        const struct hit *hit = lookups[i].hit;
+        struct hit *hit = lookups[i].hit;
         size_t next = count_up_to(layer->starts, lookups[i].bucket[0], lookups[i].bucket[1], hit->address);
+        if (!number) hit->starts_chunk = next && layer->starts[next - 1] == hit->address;
         end = number ? reach_block(layer, next, hit, end) : reach_chunk(layer, next, hit, end);
     }
     /* An array of pointers repeats itself. A node with one pointer is not worth the cache miss. */
@@ -102,7 +104,7 @@ static void follow_into(struct graph *graph, size_t number, const struct hit *hi
     pthread_mutex_unlock(&graph->lock);
 }
 
-void graph_follow(struct graph *graph, const struct hit *hits, size_t count) {
+void graph_follow(struct graph *graph, struct hit *hits, size_t count) {
     for (size_t layer = 0; layer < graph->layer_count; layer++) follow_into(graph, layer, hits, count);
     for (const struct hit *hit = hits; hit < hits + count; hit++) {
         bool of_driver = hit->source == SOURCE_DRIVER || hit->source == SOURCE_LENT;

@@ -60,11 +60,12 @@ struct hit {
     uint32_t node;
     uint8_t source;
     bool exact;
+    bool starts_chunk; /* set once the chunks have been looked at */
 };
 
 /* Adds the edges that up to BATCH hits stand for. Takes the lock. */
 enum { BATCH = 128 };
-void graph_follow(struct graph *graph, const struct hit *hits, size_t count);
+void graph_follow(struct graph *graph, struct hit *hits, size_t count);
 
 /* Whether the latest edge to a node says as much already. Needs no lock. */
 static inline bool graph_repeats(const struct graph *graph, uint32_t from, uint32_t to) {

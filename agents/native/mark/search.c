@@ -41,7 +41,8 @@ static inline bool may_lead_anywhere(const struct graph *graph, uint64_t address
 
 static inline void hit(struct search *search, const struct span *span, uint64_t address, bool exact) {
     if (!may_lead_anywhere(search->graph, address)) return;
-    search->hits[search->hit_count++] = (struct hit){address, span->node, (uint8_t)span->source, exact};
+    search->hits[search->hit_count++] =
+        (struct hit){address, span->node, (uint8_t)span->source, exact, false};
     if (search->hit_count < BATCH) return;
     graph_follow(search->graph, search->hits, BATCH);
     search->hit_count = 0;

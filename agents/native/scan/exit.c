@@ -84,8 +84,9 @@ void exit_scan_context(const struct call *call, word context) {
 }
 
 static void handle_sudden_exit(struct call *call) {
+    terminate_if_signalled();
     scan(call);
-    if (exit_is_watched()) terminate_if_signalled();
+    terminate_if_signalled();
     call_forward(call);
 }
 

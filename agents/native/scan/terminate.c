@@ -108,7 +108,7 @@ void terminate_on_signal(int number, siginfo_t *information, void *context) {
 }
 
 void terminate_if_signalled(void) {
-    if (!LOAD(state.first_signal)) return;
+    if (!LOAD(state.first_signal) || !exit_is_watched()) return;
     await_scan();
     die();
 }
