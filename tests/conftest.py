@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,18 @@ settings.load_profile("seeded")
 
 # Hundreds of interpreters start, and none should compile the same modules again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def restore_signals():
+    """`make test &` starts with SIGINT and SIGQUIT ignored, and `nohup` with SIGHUP. Every child would
+    inherit that, and a shell cannot undo it. Python itself ignores SIGPIPE and SIGXFSZ."""
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+restore_signals()
 
 AUDITING = {"abuse", "faults", "gpu", "hip", "native", "openmp", "python", "run"}
 

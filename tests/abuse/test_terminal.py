@@ -7,6 +7,8 @@ import re
 import select
 import shlex
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 
 import psutil
@@ -127,3 +129,18 @@ def test_a_job_in_the_background_that_wants_the_terminal(held):
         shell.type("end\n", "<status 3>")
 
     assert_right(held(dialogue))
+
+
+def test_these_tests_pass_in_the_background():
+    """A shell without job control starts a background command with SIGINT and SIGQUIT ignored."""
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        f"{__file__}::test_ctrl_c_ends_the_job",
+    ]
+    done = subprocess.run(["sh", "-c", '"$@" & wait $!', "sh", *command], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
