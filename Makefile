@@ -7,9 +7,9 @@ JOBS ?= auto
 COMPILERS ?= gcc clang
 
 DEVELOPMENT := demo,dev,postgres
-# An editable install holds a copy of the migrations.
-INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard migrations/*.py migrations/versions/*.py)
-NATIVE_SOURCES = $(shell find agents/native -name '*.[ch]')
+# An editable install holds a copy of the command and of the migrations.
+INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard agents/command/* migrations/*.py migrations/versions/*.py)
+NATIVE_SOURCES = $(shell find agents/native agents/command -name '*.[ch]')
 
 .PHONY: demo install native test test-gpu test-amd lint format constraints clean
 .NOTPARALLEL:
@@ -38,9 +38,11 @@ lint: install
 	$(BIN)/lint-imports
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_SOURCES)
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && for compiler in $(COMPILERS); do \
-		echo "$$compiler -Werror agents/native"; \
-		$(MAKE) --silent -C agents/native CC=$$compiler CFLAGS='-O2 -Werror' \
-			DESTINATION="$$scratch/$$compiler" || exit; \
+		for folder in agents/native agents/command; do \
+			echo "$$compiler -Werror $$folder"; \
+			$(MAKE) --silent -C $$folder CC=$$compiler CFLAGS='-O2 -Werror' \
+				DESTINATION="$$scratch/$$compiler" || exit; \
+		done; \
 	done
 
 format: $(VENV)/installed-dev

@@ -62,7 +62,7 @@ class Job:
     def kill(self, part):
         """False if that part of it does not exist just now."""
         members = list(self._members())
-        ours = [each for each in members if LEAKLEDGER in each.info["cmdline"]]
+        ours = [each for each in members if f"{LEAKLEDGER}-main" in each.info["cmdline"]]
         chosen = {
             "supervisor": [each for each in ours if each.pid == self.process.pid],
             "auditor": [each for each in ours if each.pid != self.process.pid],

@@ -8,13 +8,14 @@ import sys
 import tarfile
 import venv
 import zipfile
-from importlib.metadata import distribution
+from importlib.metadata import distribution, version
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
 from support.programs import build
+from support.pythons import foreign_python
 from support.service import serving
 from support.tools import ROOT, need
 
@@ -26,6 +27,7 @@ PACKAGES = {
     "leakledger_migrations": "migrations",
 }
 LIBRARIES = {"leakledger/lib/libleakledger.so", "leakledger/lib/libleakledger-mark.so"}
+COMMAND = ("leakledger", "leakledger-main")
 LITTER = [".venv/lib/a.py", ".scratch/a.c", ".whl/a.whl", ".demo/token", "agents/leakledger/lib/old.so"]
 
 
@@ -42,12 +44,12 @@ def link_dependencies(requirements, folder):
         link_dependencies(installed.requires or [], folder)
 
 
-def install(source, folder, builder):
+def install(source, folder, builder, *options):
     """A new environment that has only the declared dependencies. Returns its command."""
     venv.create(folder, symlinks=True)
     link_dependencies(distribution("leakledger").requires, next(folder.glob("lib/*/site-packages")))
     pip = [sys.executable, "-m", "pip", "--quiet", "--python", folder / "bin" / "python"]
-    options = ["--no-index", "--no-build-isolation", "--no-cache-dir"]
+    options = [*options, "--no-index", "--no-build-isolation", "--no-cache-dir"]
     subprocess.run([*pip, "install", *options, source], env=os.environ | {"PYTHONPATH": builder}, check=True)
     return folder / "bin" / "leakledger"
 
@@ -63,7 +65,7 @@ def builder(tmp_path_factory):
 def checkout(tmp_path_factory):
     """A copy of the work tree, so that what is not committed yet is tested too."""
     copy = tmp_path_factory.mktemp("source") / "checkout"
-    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.so"))
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.so", "build"))
     shutil.copy(ROOT / ".gitignore", copy)
     for name in LITTER:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +100,9 @@ def test_the_wheel_holds_each_package_whole_and_nothing_else(built, checkout):
         for path in (checkout / folder).rglob("*")
         if path.is_file() and path.suffix != ".so"
     }
-    assert names == sources | LIBRARIES
+    assert names == sources | LIBRARIES | {
+        f"leakledger-{version('leakledger')}.data/scripts/{name}" for name in COMMAND
+    }
     assert built[1].name.endswith("-py3-none-linux_x86_64.whl")
 
 
@@ -108,7 +112,7 @@ def check_run_and_serve(command, folder, home):
     done = subprocess.run(
         [command, "run", "--json", "report.json", "--", "sh", "-c", preloaded, program],
         cwd=folder,
-        env=os.environ | {"LEAKLEDGER_HOME": str(home)},
+        env=os.environ | {"LEAKLEDGER_HOME": str(home)} | foreign_python(folder / "job"),
         capture_output=True,
         text=True,
     )
@@ -130,6 +134,30 @@ def check_run_and_serve(command, folder, home):
 def test_from_a_wheel_into_a_path_with_a_space(built, builder, tmp_path, state):
     """LD_PRELOAD cannot quote a space."""
     check_run_and_serve(install(built[1], tmp_path / "my tools", builder), tmp_path, tmp_path / state)
+
+
+def test_into_a_path_too_long_for_a_scripts_first_line(built, builder, tmp_path):
+    command = install(built[1], tmp_path / ("long" * 40) / ("path" * 40), builder)
+    (tmp_path / "link").symlink_to(command)
+    done = subprocess.run([tmp_path / "link", "run", "--", "echo", "hello"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "hello\n"), done.stderr
+
+
+@pytest.mark.parametrize("scheme", ["--target", "--prefix"])
+def test_outside_the_interpreters_own_folders(built, builder, tmp_path, scheme):
+    install(built[1], tmp_path / "python", builder, "--no-deps", scheme, tmp_path / "tools")
+    check_run_and_serve(tmp_path / "tools" / "bin" / "leakledger", tmp_path, tmp_path / "state")
+
+
+def test_with_dependencies_that_only_pythonpath_leads_to(built, builder, tmp_path):
+    """As with a cluster's environment modules."""
+    install(built[1], tmp_path / "python", builder, "--no-deps", "--prefix", tmp_path / "tools")
+    next(tmp_path.glob("python/lib/*/site-packages")).rename(tmp_path / "modules")
+    job = foreign_python(tmp_path / "job")
+    job["PYTHONPATH"] = f"{tmp_path / 'modules'}:{job['PYTHONPATH']}"
+    command = [tmp_path / "tools" / "bin" / "leakledger", "run", "--json", "-", "--", "true"]
+    done = subprocess.run(command, env=os.environ | job, capture_output=True, text=True)
+    assert json.loads(done.stdout)["run"]["exit_code"] == 0
 
 
 def test_from_a_git_url(checkout, builder, tmp_path):

@@ -55,7 +55,7 @@ def _recover_killed_runs() -> None:
 
 
 def _put_pythonpath_last() -> None:
-    """PYTHONPATH is the workload's, whose Python may be another, unless it is how we were installed."""
+    """For `python -m leakledger`. PYTHONPATH is the workload's, unless it is how we were installed."""
     entries = {
         os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
     }

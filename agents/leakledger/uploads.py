@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from leakledger import interpreter
 from leakledger.errors import UserError
 from leakledger_core.events import Batch
 from leakledger_core.terms import readable, storable
@@ -26,7 +27,7 @@ def import_logs(logs: Sequence[tuple[str, bytes]], labels: Sequence[str]) -> lis
         names = {str(Path(folder, f"{number}.log")): name for number, (name, _) in enumerate(logs)}
         for path, (_, content) in zip(names, logs, strict=True):
             Path(path).write_bytes(content)
-        command = [sys.executable, "-P", "-m", __name__]
+        command = interpreter.command(__name__)
         request = json.dumps([list(names), labels]).encode()
         try:
             done = subprocess.run(command, input=request, stdout=subprocess.PIPE, timeout=_SECONDS)

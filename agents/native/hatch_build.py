@@ -1,4 +1,4 @@
-"""Compiles the native libraries when the package is built or installed."""
+"""Compiles the native libraries and the command when the package is built or installed."""
 
 import os
 import shlex
@@ -18,7 +18,9 @@ class NativeBuild(BuildHookInterface[Any]):
         for tool in "make", shlex.split(os.environ.get("CC") or "cc")[0]:
             if not shutil.which(tool):
                 self.app.abort(f"Building leakledger needs make and a C compiler; install {tool} first.")
-        subprocess.run(["make", "-C", str(Path(self.root, "agents", "native"))], check=True)
+        for folder in "native", "command":
+            subprocess.run(["make", "-C", str(Path(self.root, "agents", folder))], check=True)
+        build_data["shared_scripts"]["build/leakledger"] = "leakledger"
         build_data["artifacts"] += [f"/agents/leakledger/lib/{name}" for name in _LIBRARIES]
         # They do not link to Python, so one wheel serves every version of it.
         build_data["pure_python"] = False

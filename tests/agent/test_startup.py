@@ -1,32 +1,33 @@
 """A short run loads little, and its shortcuts change nothing."""
 
 import os
+import subprocess
 import sys
 
 import pytest
 
 from leakledger import __main__
 from leakledger.run import supervisor
-from support.tools import leakledger
+from support.tools import LEAKLEDGER, leakledger
 
 
-def imports(*arguments, monkeypatch):
-    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    lines = leakledger(*arguments).stderr.splitlines()
+def imports(*arguments):
+    command = [sys.executable, "-X", "importtime", f"{LEAKLEDGER}-main", *arguments]
+    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     return [line.rpartition("|")[2].strip() for line in lines if line.startswith("import time:")]
 
 
-def test_a_command_that_left_nothing_needs_no_ledger_machinery(monkeypatch):
-    loaded = imports("run", "--", "true", monkeypatch=monkeypatch)
+def test_a_command_that_left_nothing_needs_no_ledger_machinery():
+    loaded = imports("run", "--", "true")
     assert "leakledger.run.auditor" in loaded
     assert not {"numpy", "typer", "elftools", "symbolic", "pynvml", "httpx"} & set(loaded)
     assert loaded.index("leakledger.run.supervisor") < loaded.index("pydantic")
 
 
-def test_a_process_that_outlives_the_command_is_followed(tmp_path, monkeypatch):
+def test_a_process_that_outlives_the_command_is_followed(tmp_path):
     os.mkfifo(fifo := tmp_path / "fifo")
     script = '(read line < "$0") > /dev/null 2>&1 &'
-    loaded = imports("run", "--", "sh", "-c", script, fifo, monkeypatch=monkeypatch)
+    loaded = imports("run", "--", "sh", "-c", script, fifo)
     os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
     assert "leakledger.run.follower" in loaded
 

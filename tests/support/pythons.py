@@ -21,3 +21,21 @@ def need_python(version):
     if found and subprocess.run([found, "-c", ""], capture_output=True).returncode == 0:
         return found
     return missing(f"Python {version} (see .ci/pythons)")
+
+
+def foreign_python(folder):
+    """The settings of a job whose Python is not ours. Each would break ours, or show in its output."""
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text("print('customized')")
+    for name in "types", "re", "numpy", "symbolic":
+        (folder / f"{name}.py").write_text("raise SystemExit(9)")
+    return {
+        "PYTHONHOME": "/nowhere",
+        "PYTHONPATH": str(folder),
+        "PYTHONEXECUTABLE": "/nowhere/python",
+        "PYTHONPLATLIBDIR": "nowhere",
+        "PYTHONIOENCODING": "unheard-of",
+        "PYTHONVERBOSE": "1",
+        "PYTHONWARNINGS": "error",
+        "_PYTHON_SYSCONFIGDATA_NAME": "absent",
+    }

@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import sys
 import time
 from pathlib import Path
 from typing import Any
 
+from leakledger import interpreter
 from leakledger.daemon.jobs import Job, Jobs
 from leakledger.daemon.problems import log
 
@@ -33,7 +33,7 @@ class Rescue:
 
     def _recover(self, job: Job) -> bool:
         """False if it is worth another try."""
-        command = [sys.executable, "-I", "-m", "leakledger.run.recovery", job.folder]
+        command = interpreter.command("leakledger.run.recovery", job.folder)
         try:
             status = run_as(job, command, {"LEAKLEDGER_SOCKET": str(self._socket)})
         except (OSError, subprocess.SubprocessError) as error:

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO
 
+from leakledger import interpreter
+
 _READ_BYTES = 1 << 18
 _GRACE_SECONDS = 2.0
 
@@ -32,12 +34,15 @@ class Ended:
 
 
 def run(command: Sequence[str], seconds: float, environment: Mapping[str, str] | None = None) -> Ended:
+    given = os.environ if environment is None else environment
     # Files, because a driver's helper that outlives the process would keep a pipe open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
             process = subprocess.Popen(
                 command,
-                env=environment,
+                env=interpreter.for_job(
+                    {os.fsencode(name): os.fsencode(value) for name, value in given.items()}
+                ),
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,

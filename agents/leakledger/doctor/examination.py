@@ -1,6 +1,5 @@
 """Runs every check. Each program runs first by itself, so a broken driver is told from a broken audit."""
 
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -47,7 +46,7 @@ class _Examination:
         self._icd_stops_all = False
 
     def probe(self, proof: Proof) -> Iterator[Check]:
-        command = trial.command(self._python if proof.package else sys.executable, proof.program)
+        command = trial.command(self._python if proof.package else None, proof.program)
         subject = _Subject(proof, proof.name, [*command, *proof.arguments], proof.advice)
         if proof.after:
             self._working += [subject] if any(each.name == proof.after for each in self._working) else []

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from leakledger import interpreter
 from leakledger.doctor import child
 from leakledger.doctor.programs.planting import PREFIX
 from leakledger_core.report import Report
 
 _PROGRAMS = Path(__file__).with_name("programs")
-_LEAKLEDGER = (sys.executable, "-P", "-m", "leakledger")
 _SECONDS_TO_REPORT = 30.0
 _LINES_SHOWN = 4
 
@@ -38,8 +38,9 @@ class Trial:
         return tuple(self.ended.stderr[-_LINES_SHOWN:])
 
 
-def command(python: str, program: str) -> list[str]:
-    return [python, "-B", str(_PROGRAMS / "__main__.py"), program]
+def command(python: str | None, program: str) -> list[str]:
+    """`python` is the job's. A program that needs no package runs on ours, without the job's settings."""
+    return [*([python] if python else [sys.executable, "-E"]), "-B", str(_PROGRAMS / "__main__.py"), program]
 
 
 def bare(words: Sequence[str], environment: Mapping[str, str] | None, seconds: float) -> Trial:
@@ -56,7 +57,7 @@ def audited(
     words: Sequence[str], environment: Mapping[str, str] | None, seconds: float, file: Path
 ) -> tuple[Trial, Report | None]:
     """`file` is where the report may be written."""
-    run = [*_LEAKLEDGER, "run", "--no-upload", "--json", str(file), "--", *words]
+    run = interpreter.command("leakledger", "run", "--no-upload", "--json", str(file), "--", *words)
     trial = bare(run, environment, seconds + _SECONDS_TO_REPORT)
     try:
         return trial, Report.model_validate_json(file.read_bytes())

@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from leakledger import output, site_rules, terminal
+from leakledger import interpreter, output, site_rules, terminal
 from leakledger.errors import UserError
 from leakledger.run import baseline, coverage, launch, manifest, milestones
 from leakledger.run.journal import Journal
@@ -74,7 +74,7 @@ def _recover_others() -> "subprocess.Popen[bytes] | None":
     """Here, so that the job's start does not wait, and in a process that can outlast or crash without us."""
     with suppress(OSError):
         if manifest.abandoned():
-            command, null = [sys.executable, "-P", "-m", "leakledger", "flush"], subprocess.DEVNULL
+            command, null = interpreter.command("leakledger", "flush"), subprocess.DEVNULL
             return subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
     return None
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from leakledger import libraries
+from leakledger import interpreter, libraries
 from leakledger.errors import UserError
 from leakledger.home import private_folder
 from leakledger.run import manifest
@@ -55,9 +55,9 @@ def is_32_bit(program: str) -> bool:
 
 
 def original_environment() -> dict[bytes, bytes]:
-    """As this process was given it. Python's own start-up may have changed the locale since."""
+    """As the command was given it. Python's own start-up may have changed the locale since."""
     pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
-    return {name: value for name, _, value in pairs if name}
+    return interpreter.for_job({name: value for name, _, value in pairs if name})
 
 
 def audited_environment(plan: Plan, folder: Path) -> dict[bytes, bytes]:

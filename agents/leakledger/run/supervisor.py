@@ -46,10 +46,6 @@ class Audit(NamedTuple):
 
 def run(plan: Plan) -> NoReturn:
     program = launch.find_program(plan.command[0])
-    if sys.flags.ignore_environment:
-        # They are the workload's alone, so the interpreters that we start must not see them either.
-        for name in [name for name in os.environ if name.startswith("PYTHON")]:
-            del os.environ[name]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*signals.FORWARDED, signal.SIGCHLD})
     ignore_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
     signal_file = signals.open_signal_file()

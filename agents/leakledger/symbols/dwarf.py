@@ -2,13 +2,13 @@
 
 import hashlib
 import subprocess
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
 
+from leakledger import interpreter
 from leakledger.symbols import cache
 from leakledger.symbols.elf import Elf
 
@@ -76,7 +76,7 @@ def _parse(data: bytes, elf: Elf) -> Dwarf | None:
 def _convert(elf: Elf) -> bytes:
     try:
         return subprocess.run(
-            [sys.executable, "-P", _CONVERTER],
+            interpreter.command(_CONVERTER),
             stdin=elf.descriptor,
             capture_output=True,
             check=True,

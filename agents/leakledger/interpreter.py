@@ -1,0 +1,23 @@
+"""Keeps our Python apart from the job's. agents/command/ does so for the first interpreter."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+_HIDDEN = b"LEAKLEDGER_JOB_"
+
+
+def command(program: str | Path, *arguments: str) -> list[str]:
+    """Runs a module or a script with this process's `sys.path`, and with no setting from the environment."""
+    # If this interpreter has started with PYTHONHOME, the next may need it too.
+    isolation = "-P" if "PYTHONHOME" in os.environ and not sys.flags.ignore_environment else "-I"
+    path = [os.path.abspath(entry) for entry in sys.path]
+    function = "run_path" if isinstance(program, Path) else "run_module"
+    code = f"import runpy, sys; sys.path[:] = {path!a}; runpy.{function}({str(program)!a}, None, '__main__')"
+    return [sys.executable, isolation, "-c", code, *arguments]
+
+
+def for_job(environment: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    """With the variables that the `leakledger` command has hidden from us."""
+    return {name.removeprefix(_HIDDEN): value for name, value in environment.items()}
