@@ -5,13 +5,17 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 JOBS ?= auto
 COMPILERS ?= gcc clang
+LOWEST := $(VENV)/lowest
+LOWEST_TESTS ?= tests/agent tests/core tests/daemon tests/formats tests/importers tests/service \
+	tests/dashboard/test_access.py tests/dashboard/test_import.py tests/dashboard/test_pages.py \
+	tests/run/test_end_to_end.py tests/run/test_nvml.py
 
 DEVELOPMENT := demo,dev,postgres
 # An editable install holds a copy of the command and of the migrations.
 INSTALLED_FROM := pyproject.toml constraints.txt $(wildcard agents/command/* migrations/*.py migrations/versions/*.py)
 NATIVE_SOURCES = $(shell find agents/native agents/command -name '*.[ch]')
 
-.PHONY: demo install native test test-gpu test-amd lint format constraints clean
+.PHONY: demo install native test test-gpu test-amd test-lowest lint format constraints clean
 .NOTPARALLEL:
 
 demo: $(VENV)/installed-demo native
@@ -30,6 +34,11 @@ test-gpu: install
 
 test-amd: install
 	TEST_AMD=1 REQUIRE_TOOLS=1 $(BIN)/pytest tests/hip $(ARGS)
+
+# The fuzzer of the REST interface needs newer libraries itself.
+test-lowest: $(LOWEST)/installed native
+	$(LOWEST)/bin/pytest -m "not gpu" -n $(JOBS) --maxprocesses 8 --dist loadfile \
+		--ignore tests/service/test_fuzz.py $(LOWEST_TESTS) $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -71,3 +80,11 @@ $(VENV)/installed-demo: $(INSTALLED_FROM) | $(BIN)/pip
 $(VENV)/installed-dev: $(INSTALLED_FROM) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$(DEVELOPMENT)]'
 	@touch $@ $(VENV)/installed-demo
+
+$(LOWEST)/installed: $(INSTALLED_FROM) .ci/lowest | $(BIN)/pip
+	$(BIN)/python -m venv --clear --without-pip $(LOWEST)
+	$(BIN)/python .ci/lowest > $(LOWEST)/constraints.txt
+	$(BIN)/python -m pip --python $(LOWEST)/bin/python install --quiet --no-compile \
+		--constraint $(LOWEST)/constraints.txt --editable '.[postgres]' \
+		hypothesis junitparser playwright pytest pytest-timeout pytest-xdist trustme
+	@touch $@
