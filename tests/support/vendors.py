@@ -26,6 +26,10 @@ def cuda_headers():
     return (_in_wheel("nvidia-cuda-runtime", "include/cuda.h") or missing("cuda.h (the dev extra)")).parent
 
 
+def nvml_headers():
+    return (_in_wheel("nvidia-nvml-dev", "include/nvml.h") or missing("nvml.h (the dev extra)")).parent
+
+
 def opencl_headers(header="cl.h"):
     """The folder above CL/. OPENCL_HEADERS overrides it."""
     named = os.environ.get("OPENCL_HEADERS")

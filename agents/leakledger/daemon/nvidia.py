@@ -6,6 +6,7 @@ from typing import Any
 
 import pynvml
 
+from leakledger import nvml
 from leakledger_core.heartbeat import MAX_PROCESSES, Device, DeviceProcess
 from leakledger_core.terms import MAX_NAME, storable
 
@@ -48,27 +49,39 @@ def _versions() -> dict[str, str]:
 
 
 def _device(index: int) -> Device:
+    """A GPU in MIG mode that does not answer for itself is the sum of its instances."""
     handle = pynvml.nvmlDeviceGetHandleByIndex(index)
-    # The first version counts the driver's reserve as used, which nvidia-smi does not.
-    memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2)
-    memory = memory or _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
-    computing = _optional(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or []
-    drawing = _optional(pynvml.nvmlDeviceGetGraphicsRunningProcesses, handle) or []
-    pids = {process.pid for process in computing}
-    users = [*computing, *(process for process in drawing if process.pid not in pids)]
+    instances = nvml.mig_instances(handle)
+    # Compute instances within one GPU instance share its memory.
+    apart = {_optional(pynvml.nvmlDeviceGetGpuInstanceId, each): each for each in instances}.values()
+    memories = [whole] if (whole := _memory(handle)) else list(filter(None, map(_memory, apart)))
+    users = _users(handle) or [user for instance in instances for user in _users(instance)]
     users.sort(key=lambda process: -(process.usedGpuMemory or 0))
     return Device(
         vendor="nvidia",
         index=index,
         name=_optional(pynvml.nvmlDeviceGetName, handle),
         uuid=pynvml.nvmlDeviceGetUUID(handle),
-        total_bytes=memory.total if memory else None,
-        used_bytes=memory.used if memory else None,
+        total_bytes=sum(memory.total for memory in memories) if memories else None,
+        used_bytes=sum(memory.used for memory in memories) if memories else None,
         processes=tuple(DeviceProcess(pid=p.pid, bytes=p.usedGpuMemory) for p in users[:MAX_PROCESSES]),
     )
 
 
+def _memory(handle: Any) -> Any:
+    """The first version counts the driver's reserve as used, which nvidia-smi does not."""
+    memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle, pynvml.nvmlMemory_v2)
+    return memory or _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+
+
+def _users(handle: Any) -> list[Any]:
+    computing = nvml.computing(handle)
+    drawing = _optional(pynvml.nvmlDeviceGetGraphicsRunningProcesses, handle) or []
+    pids = {process.pid for process in computing}
+    return [*computing, *(process for process in drawing if process.pid not in pids)]
+
+
 def _optional(call: Callable[..., Any], *arguments: object) -> Any:
-    with suppress(pynvml.NVMLError, UnicodeError):
+    with suppress(*nvml.ERRORS, UnicodeError):
         return call(*arguments)
     return None
