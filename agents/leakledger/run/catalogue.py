@@ -19,6 +19,10 @@ class Catalogue:
         self._known: list[KnownSite] = []
         self._lock = threading.Lock()
 
+    def resume(self, known: list[KnownSite]) -> None:
+        """Takes the ledger's first sites as another auditor had resolved them."""
+        self._known = known
+
     def open_modules(self) -> None:
         self._sites.open_modules(self._ledger, self._modules)
 

@@ -45,6 +45,7 @@ class Follower:
         spent = 0.0
         self._journal.send()
         while not poller.poll(_POLL_SECONDS * 1000):
+            manifest.note_alive(self._audit.folder)
             running = self._close_ended()
             news = [process for process in running if self._record_faults(process, ended=False)]
             if (now := time.monotonic()) >= next_watch:
@@ -60,7 +61,6 @@ class Follower:
             if news:
                 next_checkpoint = min(next_checkpoint, max(now, last_checkpoint + _SECONDS_BETWEEN_NEWS))
             if now >= next_checkpoint:
-                manifest.note_alive(self._audit.folder)
                 for process in running:
                     self._record(process, ended=False, last=False)
                 self._journal.send()

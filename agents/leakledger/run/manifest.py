@@ -62,9 +62,15 @@ def workload_runs(folder: Path) -> bool:
 
 
 def note_alive(folder: Path) -> None:
-    """A run that is recovered is taken to have ended at the last change in its folder."""
     with suppress(OSError):
         os.utime(folder / _NAME)
+
+
+def last_alive(folder: Path) -> float:
+    """When the auditor last said so. A recovery writes to the folder, but never to the note."""
+    with suppress(OSError):
+        return (folder / _NAME).stat().st_mtime
+    return 0
 
 
 def withdraw(folder: Path) -> None:

@@ -18,6 +18,7 @@ from leakledger.run import growing, marks, whereabouts
 from leakledger.run.catalogue import Catalogue
 from leakledger.run.fault_log import FaultLog
 from leakledger.run.growing import Growing
+from leakledger.run.saved_state import Observations, SavedState
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
 from leakledger.run.trace import Tracer
@@ -42,6 +43,7 @@ class Process:
         self.closed = False
         self.catalogue = Catalogue(ledger, sites)
         self.tracer = Tracer(ledger, self.catalogue)
+        self.saved = SavedState(ledger.path)
         self._sites = sites
         self._vitals = Vitals(self.pid)
         self._standing = Judgement()
@@ -77,14 +79,30 @@ class Process:
         return judgement
 
     def resume(self) -> None:
-        """Takes over from an auditor that was killed, with what its scans had decided."""
+        """Takes over from an auditor that was killed, with what it had seen and its scans had decided."""
         self._checkpoints = _AFTER_ANY_AUDITORS_CHECKPOINT
-        self._last_alive = self._last_alive or int(self.ledger.sites()["history"]["last"]["time"].max())
+        seen = self.saved.load()
+        self._waited, self._doubts, self._growing_at_exit = seen.waited, seen.doubts, seen.growing_at_exit
+        self._vitals.sample, self._vitals.holders = seen.sample, seen.holders
+        self.catalogue.resume(self.saved.load_sites())
+        self._last_alive = max(self._last_alive, seen.last_alive, self.last_activity())
         with suppress(OSError, ValueError):
             saved = np.frombuffer(self.ledger.path.with_suffix(STANDING_SUFFIX).read_bytes(), _STANDING)
             self._standing = Judgement(saved["born"], saved["outcome"])
 
+    def last_activity(self) -> int:
+        """When it last allocated or began to exit, on the monotonic clock."""
+        allocated = int(self.ledger.sites()["history"]["last"]["time"].max())
+        return max(allocated, int(self.ledger.header()["exited"]))
+
+    def _save_observations(self) -> None:
+        sample, holders = self._vitals.sample, dict(self._vitals.holders)
+        self.saved.save(
+            Observations(self._last_alive, self._waited, self._doubts, sample, holders, self._growing_at_exit)
+        )
+
     def _save_standing(self) -> None:
+        self._save_observations()
         saved = np.empty(len(self._standing.born), _STANDING)
         saved["born"], saved["outcome"] = self._standing.born, self._standing.outcomes
         with suppress(OSError):
@@ -105,6 +123,7 @@ class Process:
             self._growing_at_exit = {int(header["exited"]): found}
         if self._vitals.wants_holders(found, last_chance=waiting):
             self._vitals.seek_holders(self.ledger.snapshot(), found, open_memory)
+        self._save_observations()
         new = found.keys() - self._announced
         self._announced |= new
         return bool(new)
@@ -148,6 +167,9 @@ class Process:
                 update={"gaps": ("A process overwrote its ledger, so its blocks are unknown.",)}
             )
         checkpoint = bare.model_copy(update=self._details(snapshot, known, ended, fresh))
+        if not ended:
+            self.saved.save_sites(known)
+            self._save_observations()
         named = {usage.site for usage in checkpoint.usage}
         named.update(site for verdict in checkpoint.verdicts for site in (verdict.site, *verdict.retains))
         return _events_of(known, named), checkpoint

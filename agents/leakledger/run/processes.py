@@ -70,6 +70,7 @@ class Processes:
             process.closed = True
             process.ledger.remove()
             process.ledger.path.with_suffix(STANDING_SUFFIX).unlink(missing_ok=True)
+            process.saved.remove()
             del self._by_name[process.ledger.path.name]
 
     def serve(self) -> None:

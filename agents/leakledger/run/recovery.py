@@ -6,12 +6,14 @@ It always runs as the run's user: within their next command, or as a child that 
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from leakledger import delivery, site_rules, spool
+from leakledger.daemon import procfs
 from leakledger.drain import Unavailable
 from leakledger.errors import UserError
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
@@ -21,7 +23,7 @@ from leakledger.run.milestones import ending, start_of
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.versions import versions
-from leakledger_core.events import Event, Gap, RunEnd
+from leakledger_core.events import Checkpoint, Event, Gap, RunEnd
 from leakledger_core.suppressions import Suppressions
 
 RECOVERED = "leakledger was killed before it had reported, so this run was recovered from its ledgers."
@@ -70,12 +72,12 @@ def finish(folder: Path, note: Manifest, keep: Keeper, status: int | None = None
 
 def _events(folder: Path, note: Manifest, status: int | None) -> list[Event]:
     """What the auditor had sent stands, and repeats count once, so this need not know what that was."""
-    last_sign = max(note.started, *(path.lstat().st_mtime for path in folder.iterdir()))
-    end = RunEnd(time=datetime.fromtimestamp(last_sign, UTC), versions=versions(()), **ending(status))
+    # Only the supervisor knows the status, and the command has then just ended.
+    ended = max(note.started, manifest.last_alive(folder)) if status is None else time.time()
     events: list[Event] = [start_of(note), Gap(message=RECOVERED)]
     attempts = len(list(folder.glob("attempt-*")))
     if attempts >= _MOST_ATTEMPTS:
-        return [*events, Gap(message=UNREADABLE), end]
+        return [*events, Gap(message=UNREADABLE), _end(ended, status)]
     attempt = folder / f"attempt-{attempts}"
     with suppress(OSError):
         attempt.touch()
@@ -83,22 +85,48 @@ def _events(folder: Path, note: Manifest, status: int | None) -> list[Event]:
     sites = Sites(rules, _suppressions(note))
     for ledger in _ledgers(folder):
         try:
-            events += _of_process(Process(ledger, sites))
+            process = Process(ledger, sites)
+            ended = max(ended, _last_activity(process, note))
+            events += _of_process(process, ended)
         except Exception:
             events.append(Gap(message=UNREADABLE))
     events += [fault for _, fault in faults.crashes(rules, sites, folder, remove=False)]
     attempt.unlink(missing_ok=True)
-    return [*events, end]
+    return [*events, _end(ended, status)]
 
 
-def _of_process(process: Process) -> list[Event]:
+def _end(ended: float, status: int | None) -> RunEnd:
+    return RunEnd(time=datetime.fromtimestamp(ended, UTC), versions=versions(()), **ending(status))
+
+
+def _last_activity(process: Process, note: Manifest) -> float:
+    """A job can outlive its auditor. Its ledger's clock starts again when the machine does."""
+    with suppress(DamagedLedger):
+        if note.boot == procfs.boot() and (age := time.monotonic() - process.last_activity() / 1e9) >= 0:
+            return time.time() - age
+    return 0
+
+
+def _of_process(process: Process, last_alive: float) -> list[Event]:
     ended = process.has_ended()
     events: list[Event] = []
     with suppress(DamagedLedger):
         process.resume()
         events += process.faults(ended=ended)
     sites, checkpoint = process.checkpoint(ended=ended)
-    return [*events, *sites, checkpoint] if checkpoint.usage or checkpoint.gaps else events
+    if not checkpoint.usage:  # An empty checkpoint would replace the last one that the auditor had sent.
+        return [*events, *(Gap(message=gap) for gap in checkpoint.gaps)]
+    late = 0 if process.ledger.header()["exited"] else max(time.time() - last_alive, 0)
+    return [*events, *sites, _backdated(checkpoint, last_alive, late)]
+
+
+def _backdated(checkpoint: Checkpoint, moment: float, late: float) -> Checkpoint:
+    """`late` is the seconds by which its blocks have aged since."""
+    usage = tuple(
+        each.model_copy(update={"oldest_seconds": each.oldest_seconds and max(each.oldest_seconds - late, 0)})
+        for each in checkpoint.usage
+    )
+    return checkpoint.model_copy(update={"time": datetime.fromtimestamp(moment, UTC), "usage": usage})
 
 
 def _ledgers(folder: Path) -> Iterator[LedgerFile]:
