@@ -1,6 +1,6 @@
-/* The `leakledger` command. PYTHONHOME, PYTHONPATH and their kin are the job's, and an interpreter acts on them
- * before any Python code could step in. So this renames them, and starts `leakledger-main`, which is installed
- * beside it. leakledger/interpreter.py gives them back to the job. */
+/* The `leakledger` command. PYTHONHOME, PYTHONPATH and their kin are the job's, and an interpreter acts on
+ * them before any Python code could step in. So this renames them, and starts `leakledger-main`, which is
+ * installed beside it. leakledger/interpreter.py gives them back to the job. */
 #include <errno.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -38,8 +38,8 @@ static void hide_python_variables(bool has_job) {
     }
 }
 
-/* pip writes the interpreter's path into the first line as it is. The kernel could not run one that has a space
- * or is long. NULL if the line is more than a path. */
+/* pip writes the interpreter's path into the first line as it is. The kernel could not run one that has a
+ * space or is long. NULL if the line is more than a path. */
 static char *interpreter_of(const char *script) {
     static char line[PATH_MAX + sizeof "#!\n"];
     FILE *file = fopen(script, "re");
@@ -63,7 +63,8 @@ int main(int count, char **arguments) {
     for (int i = 1; i < count; i++) command[i + 1] = arguments[i];
     if (!command[0]) command++;
     execv(command[0], command);
-    fprintf(stderr, "leakledger: cannot start the Python in the first line of %s: %s; install LeakLedger again\n",
+    fprintf(stderr,
+            "leakledger: cannot start the Python in the first line of %s: %s; install LeakLedger again\n",
             script, strerror(errno));
     return CANNOT_START;
 }

@@ -144,9 +144,11 @@ class _Auditor:
 
     def _last_events(self, status: int | None) -> list[Event]:
         gaps: list[str] = []
+        audited = self._follower.processes.pids if self._follower else ()
         with self._journal.step():
-            audited = self._follower.processes.pids if self._follower else ()
-            gaps += [*self._watch.conclude(audited), *coverage.unaudited_gaps(self._audit.folder)]
+            gaps += self._watch.conclude(audited)
+        with self._journal.step():
+            gaps += coverage.unaudited_gaps(self._audit.folder, self._audit.plan.command, audited)
         gaps += self._journal.failures()
         if not any(checkpoint.usage for checkpoint in self.outbox.state.checkpoints.values()):
             gaps.append(coverage.NOTHING_SEEN)

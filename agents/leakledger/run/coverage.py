@@ -3,18 +3,17 @@
 import os
 import re
 import shutil
-import struct
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import psutil
 
 from leakledger import libraries
 from leakledger.daemon import procfs
-from leakledger.run import unreached
+from leakledger.run import launchers, programs, starts, unreached
+from leakledger.run.starts import Start
 from leakledger_core.terms import storable
 
 NOTHING_SEEN = (
@@ -25,85 +24,48 @@ NOTHING_SEEN = (
 _IN_USE = re.compile(
     rb"/dev/(nvidia-uvm|kfd)$|/(libpocl|libnvidia-opencl|libamdocl|libigdrcl)[^/\n]*$", re.MULTILINE
 )
-_INTERPRETER = re.compile(r"python[\d.]*|(ba|da|z)?sh")
-_GPU_LIBRARY = re.compile(
-    r"lib(OpenCL|cu(da|blas|fft|dnn|rand|solver|sparse)|amdhip|nccl|torch|cl(blas|BLAS|FFT))"
-)
-_SYSTEM_TOOLS = ("/sbin/", "/usr/sbin/")  # ctypes runs ldconfig, a script on Ubuntu, with no environment
-_PT_INTERP = 3
 _SECONDS_TO_MAKE_A_LEDGER = 2.0
 
 
 def program_gaps(program: str) -> list[str]:
-    """What is wrong with the command itself."""
-    with suppress(OSError, ValueError, OverflowError, struct.error), open(program, "rb") as file:
-        if (start := file.read(5)) not in (b"\x7fELF\x01", b"\x7fELF\x02"):
-            return []
-        name = storable(os.path.basename(program))
-        if start.endswith(b"\x01"):
-            return [f"{name} is a 32-bit program, which cannot be audited."]
-        if os.stat(program).st_mode & 0o6000 and os.stat(program).st_uid != os.getuid():
-            return [f"{name} is a set-user-ID or set-group-ID program, which cannot be audited."]
-        if not _names_a_loader(file) and not name.startswith("ld"):
-            return [f"{name} is statically linked, so its own calls cannot be intercepted."]
-    return []
+    """What is wrong with the command itself. A launcher is judged by what it starts."""
+    name = os.path.basename(program)
+    obstacle = None if name in launchers.LAUNCHERS else programs.obstacle(program)
+    return [f"{storable(name)} {obstacle}."] if obstacle else []
 
 
-def _names_a_loader(elf: BinaryIO) -> bool:
-    """Every run asks this, and importing pyelftools would take a tenth of a short one's time."""
-    table, each, count = struct.unpack("<32xQ14xHH", os.pread(elf.fileno(), 58, 0))
-    types = (struct.unpack("<I", os.pread(elf.fileno(), 4, table + each * number)) for number in range(count))
-    return (_PT_INTERP,) in types
-
-
-def unaudited_gaps(folder: Path) -> list[str]:
-    """Programs that were started without our environment and could use a GPU, or that could not reach us."""
-    fields = []
-    with suppress(OSError):
-        fields = os.fsdecode((folder / "unaudited").read_bytes()).split("\0")
+def unaudited_gaps(folder: Path, command: Sequence[str], audited: Collection[int]) -> list[str]:
+    """Programs that were started out of the audit's reach and could use a GPU, or that could not reach us."""
+    noted = starts.read(folder)
+    first = Start("launcher", "", shutil.which(command[0]) or command[0], tuple(command))
     gaps = {
         f"{storable(name)} could not write to the run's folder (as another user, in another mount namespace, "
         "or for want of room), so it or a program that it started was not audited."
         for name in unreached.names(folder)
     }
-    for why, place, program in set(zip(fields[::3], fields[1::3], fields[2::3], strict=False)):
-        # Only some of the calls search PATH.
-        paths = {shutil.which(os.path.normpath(os.path.join(place, program))), shutil.which(program)}
-        for path in filter(None, paths):
-            name = storable(os.path.basename(path))
-            if why == "nested":
-                gaps.add(
-                    f"{name} ran under another `leakledger run`, so its blocks are in that run's report."
-                )
-            elif _could_use_gpu(path):
-                gaps.add(_cleared(name))
+    gaps.update(launchers.gaps([first, *noted]), filter(None, map(_gap_of, set(noted))))
+    if any(int(path.name.partition("-")[0]) not in audited for path in folder.glob("[0-9]*-*.ledger")):
+        gaps.add("A process used a GPU, and its ledger could not be opened, as when it is another user's.")
     return sorted(gaps)
+
+
+def _gap_of(start: Start) -> str | None:
+    name = storable(start.name)
+    if start.why == "nested":
+        return f"{name} ran under another `leakledger run`, so its blocks are in that run's report."
+    if start.why not in ("cleared", "privileged", "static"):
+        return None
+    if start.name in launchers.LAUNCHERS and not launchers.passes_on_environment(start.name):
+        return None
+    if not programs.could_use_gpu(start.path, start.command[1:], start.place):
+        return None
+    if start.why == "cleared":
+        return _cleared(name)
+    return f"{name} {programs.obstacle(start.path) or 'could not load our library, so it was not audited'}."
 
 
 def _cleared(name: str) -> str:
     return f"{name} was started without LD_PRELOAD or LEAKLEDGER_RUN, so it was not audited."
-
-
-def _could_use_gpu(program: str) -> bool:
-    """It links to a GPU library or holds kernels, or it runs other code: a script, a shell or Python."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.dynamic import DynamicSegment
-    from elftools.elf.elffile import ELFFile
-
-    if _INTERPRETER.fullmatch(os.path.basename(program)):
-        return True
-    with suppress(OSError, ELFError), open(program, "rb") as file:
-        if file.read(2) == b"#!":
-            return not program.startswith(_SYSTEM_TOOLS)
-        elf = ELFFile(file)
-        needed = [
-            str(vars(tag)["needed"])
-            for segment in elf.iter_segments("PT_DYNAMIC")
-            if isinstance(segment, DynamicSegment)
-            for tag in segment.iter_tags("DT_NEEDED")
-        ]
-        return elf.has_section(".nv_fatbin") or any(map(_GPU_LIBRARY.match, needed))
-    return False
 
 
 def descendants(pid: int) -> list[psutil.Process]:
@@ -128,12 +90,15 @@ class Watch:
                 continue
             with suppress(OSError, psutil.Error):
                 maps = Path(f"/proc/{process.pid}/maps").read_bytes()
-                if not _IN_USE.search(maps) or _only_forked(process.pid):
+                if not _IN_USE.search(maps):
+                    continue
+                preloaded = os.fsencode(libraries.PRELOADED.name) in maps
+                if preloaded and _only_forked(process.pid):
                     continue
                 name = storable(process.name())
                 since = self._first_seen.setdefault(process.pid, time.monotonic())
-                if os.fsencode(libraries.PRELOADED.name) not in maps:
-                    found.append(_cleared(name))
+                if not preloaded:
+                    found += program_gaps(process.exe()) or [_cleared(name)]
                 elif time.monotonic() > since + _SECONDS_TO_MAKE_A_LEDGER:
                     self._unheard[process.pid] = name
         return found

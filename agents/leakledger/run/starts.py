@@ -1,0 +1,45 @@
+"""The notes that native/spawn.c leaves of programs that were started."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+CUT_SHORT = "$(...)"  # stands for the rest of a long command, which could be anything
+
+
+class Start(NamedTuple):
+    why: str
+    place: str  # the working directory, except in the notes of a task and of ranks
+    program: str
+    command: tuple[str, ...]
+
+    @property
+    def path(self) -> str:
+        return os.path.normpath(os.path.join(self.place, self.program))
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+
+def read(folder: Path) -> list[Start]:
+    """A note that a full disk has cut short ends the list. Its writer has told `unreached` of that."""
+    try:
+        data = (folder / "starts").read_bytes()
+    except FileNotFoundError:
+        return []
+    starts, at = [], 0
+    try:
+        while at < len(data):
+            fields = []
+            for _ in range(4):
+                end = data.index(b"\0", at)
+                fields.append(os.fsdecode(data[at:end]))
+                at = end + 1
+            why, place, program, length = fields
+            *command, rest = os.fsdecode(data[at : at + abs(int(length))]).split("\0")
+            starts.append(Start(why, place, program, (*command, CUT_SHORT) if rest else tuple(command)))
+            at += abs(int(length))
+    except ValueError:
+        return starts
+    return starts
