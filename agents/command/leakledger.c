@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #define SCRIPT "leakledger-main"
-#define HIDDEN "LEAKLEDGER_JOB_"
+#define HIDDEN "LEAKLEDGER_HIDDEN_"
 
 enum { CANNOT_START = 126 };
 

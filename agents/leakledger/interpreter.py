@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-_HIDDEN = b"LEAKLEDGER_JOB_"
+_HIDDEN = b"LEAKLEDGER_HIDDEN_"
 
 
 def command(program: str | Path, *arguments: str) -> list[str]:

@@ -117,7 +117,8 @@ def test_a_jobs_python_settings_do_not_reach_an_isolated_leakledger(built, tmp_p
         'echo $PYTHONHOME; "$0" leak',
         built("plain.c"),
     )
-    done = leakledger(*command, under=[sys.executable, "-I"], env=os.environ | job)
+    isolated = [sys.executable, "-I", "-m", "leakledger"]
+    done = subprocess.run([*isolated, *command], env=os.environ | job, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (STATUS, "/nowhere\nfinished\n")
     report = json.loads((tmp_path / "report").read_text())
     assert_right(report)
