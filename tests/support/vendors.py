@@ -33,6 +33,10 @@ def ucx_libraries():
     return (_in_wheel("libucx-cu13", "lib/libucp.so.0") or missing("UCX (the dev extra)")).parent
 
 
+def nvml_headers():
+    return (_in_wheel("nvidia-nvml-dev", "include/nvml.h") or missing("nvml.h (the dev extra)")).parent
+
+
 def opencl_headers(header="cl.h"):
     """The folder above CL/. OPENCL_HEADERS overrides it."""
     named = os.environ.get("OPENCL_HEADERS")

@@ -14,10 +14,11 @@ import psutil
 from leakledger.ledger.file import DamagedLedger, LedgerFile, Snapshot
 from leakledger.ledger.layout import Block, Fact, Occasion, Records, has
 from leakledger.masking import mask
-from leakledger.run import growing, marks, verdicts, whereabouts
+from leakledger.run import growing, marks, whereabouts
 from leakledger.run.catalogue import Catalogue
 from leakledger.run.fault_log import FaultLog
 from leakledger.run.growing import Growing
+from leakledger.run.saved_state import Observations, SavedState
 from leakledger.run.sites import KnownSite, Sites
 from leakledger.run.tally import usage_of, verdicts_of
 from leakledger.run.trace import Tracer
@@ -40,9 +41,10 @@ class Process:
         self.closed = False
         self.catalogue = Catalogue(ledger, sites)
         self.tracer = Tracer(ledger, self.catalogue)
+        self.saved = SavedState(ledger.path)
         self._sites = sites
         self._vitals = Vitals(self.pid)
-        self._verdicts = Verdicts(ledger.path.with_suffix(verdicts.SUFFIX))
+        self._verdicts = Verdicts()
         self._doubts = Doubts()
         self._verdicts_lock = threading.Lock()  # a checkpoint does not wait for a scan
         self._checkpoints = 0
@@ -72,13 +74,39 @@ class Process:
             self._verdicts.add(judgement, snapshot, question.occasion)
             if question.occasion != Occasion.USER:
                 self._doubts.add(judgement, snapshot)
+            self.saved.save_verdicts(self._verdicts.rows)
+        self._save_observations()
         return judgement
 
     def resume(self) -> None:
-        """Takes over from an auditor that was killed, with what its scans had decided."""
+        """Takes over from an auditor that was killed, with what it had seen and its scans had decided."""
         self._checkpoints = _AFTER_ANY_AUDITORS_CHECKPOINT
-        self._last_alive = self._last_alive or int(self.ledger.sites()["history"]["last"]["time"].max())
-        self._verdicts.load()
+        seen = self.saved.load()
+        self._waited, self._doubts, self._growing_at_exit = seen.waited, seen.doubts, seen.growing_at_exit
+        self._vitals.sample, self._vitals.holders = seen.sample, seen.holders
+        self.catalogue.resume(self.saved.load_sites())
+        self._last_alive = max(self._last_alive, seen.last_alive, self.last_activity())
+        self._verdicts = Verdicts(self.saved.load_verdicts(), seen.hiding_sites)
+
+    def last_activity(self) -> int:
+        """When it last allocated or began to exit, on the monotonic clock."""
+        allocated = int(self.ledger.sites()["history"]["last"]["time"].max())
+        return max(allocated, int(self.ledger.header()["exited"]))
+
+    def _save_observations(self) -> None:
+        sample, holders = self._vitals.sample, dict(self._vitals.holders)
+        with self._verdicts_lock:
+            self.saved.save(
+                Observations(
+                    self._last_alive,
+                    self._waited,
+                    self._doubts,
+                    self._verdicts.hiding_sites,
+                    sample,
+                    holders,
+                    self._growing_at_exit,
+                )
+            )
 
     def watch(self, open_memory: Opener, audited: Collection[int], *, waiting: bool) -> bool:
         """Call with `busy` held. `waiting`: it waits for a scan. True if a site has begun to grow."""
@@ -93,6 +121,7 @@ class Process:
             self._growing_at_exit = {int(header["exited"]): found}
         if self._vitals.wants_holders(found, last_chance=waiting):
             self._vitals.seek_holders(self.ledger.snapshot(), found, open_memory)
+        self._save_observations()
         new = found.keys() - self._announced
         self._announced |= new
         return bool(new)
@@ -136,6 +165,9 @@ class Process:
                 update={"gaps": ("A process overwrote its ledger, so its blocks are unknown.",)}
             )
         checkpoint = bare.model_copy(update=self._details(snapshot, known, ended, fresh))
+        if not ended:
+            self.saved.save_sites(known)
+            self._save_observations()
         named = {usage.site for usage in checkpoint.usage}
         named.update(site for verdict in checkpoint.verdicts for site in (verdict.site, *verdict.retains))
         return _events_of(known, named), checkpoint

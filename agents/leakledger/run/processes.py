@@ -15,7 +15,7 @@ import numpy as np
 from leakledger import nvml
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, TERMINATION_SECONDS, Occasion
-from leakledger.run import coverage, verdicts
+from leakledger.run import coverage
 from leakledger.run.held import Hold, Refused, memory_of
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
@@ -70,7 +70,7 @@ class Processes:
         with self._lock:
             process.closed = True
             process.ledger.remove()
-            process.ledger.path.with_suffix(verdicts.SUFFIX).unlink(missing_ok=True)
+            process.saved.remove()
             del self._by_name[process.ledger.path.name]
 
     def serve(self) -> None:

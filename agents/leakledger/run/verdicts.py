@@ -4,9 +4,8 @@ Sites are known here by number. They get their symbols only when a checkpoint as
 take minutes, and the process waits while a scan is added.
 """
 
-from collections import defaultdict
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,29 +19,31 @@ from leakledger.scan.native import Bytes
 from leakledger.scan.spans import among, holding
 from leakledger_core.terms import VENDORS
 
-SUFFIX = ".verdicts"
-
 # A block is known by the time of its birth. `late`: a language runtime may have torn down its heap by then.
 _VERDICT = np.dtype([("born", "u8"), ("site", "u4"), ("outcome", "u1"), ("late", "?")])
 
 
+@dataclass
 class Doubts:
     """Why scans are gaps, each with the sites that it concerns."""
 
-    def __init__(self) -> None:
-        self.about_all: set[str] = set()
-        self._unjudged: dict[str, set[int]] = defaultdict(set)
-        self._unwalked: dict[str, set[int]] = defaultdict(set)
+    about_all: set[str] = field(default_factory=set)
+    unjudged: dict[str, set[int]] = field(default_factory=dict)
+    unwalked: dict[str, set[int]] = field(default_factory=dict)
 
     def add(self, judgement: Judgement, snapshot: Snapshot) -> None:
         sites, born = snapshot.blocks["site"], snapshot.blocks["born"]
         if judgement.doubt and not len(judgement.born):
             self.about_all.add(judgement.doubt)
         elif judgement.doubt:
-            self._unjudged[judgement.doubt].update(sites[among(born, judgement.doubted)].tolist())
+            self.unjudged.setdefault(judgement.doubt, set()).update(
+                sites[among(born, judgement.doubted)].tolist()
+            )
         if judgement.unwalked_heap:
             reason = f"{judgement.unwalked_heap}, so a block in a lost or freed structure looks reachable"
-            self._unwalked[reason].update(sites[among(born, judgement.held_by_heap)].tolist())
+            self.unwalked.setdefault(reason, set()).update(
+                sites[among(born, judgement.held_by_heap)].tolist()
+            )
 
     def reasons(self, snapshot: Snapshot, outcomes: Bytes, known: list[KnownSite]) -> set[str]:
         """A doubt about a driver's or a runtime's own blocks is no gap."""
@@ -58,22 +59,19 @@ class Doubts:
         native = {number for number in counted if not known[number - 1].python}
         return (
             (self.about_all if unjudged.any() else set())
-            | {reason for reason, sites in self._unjudged.items() if sites & counted}
-            | {reason for reason, sites in self._unwalked.items() if sites & native}
+            | {reason for reason, sites in self.unjudged.items() if sites & counted}
+            | {reason for reason, sites in self.unwalked.items() if sites & native}
         )
 
 
 class Verdicts:
-    """They are kept in a file too, for the recovery of a run that is killed."""
+    def __init__(self, rows: bytes = b"", hiding_sites: Iterable[int] = ()) -> None:
+        self._verdicts = np.frombuffer(rows, _VERDICT).copy()
+        self.hiding_sites = set(hiding_sites)  # each has freed a block to which a scan had found no pointer
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._verdicts = np.empty(0, _VERDICT)
-        self.hiding_sites: set[int] = set()  # each has freed a block to which a scan had found no pointer
-
-    def load(self) -> None:
-        with suppress(OSError, ValueError):
-            self._verdicts = np.frombuffer(self._path.read_bytes(), _VERDICT).copy()
+    @property
+    def rows(self) -> bytes:
+        return self._verdicts.tobytes()
 
     def add(self, judgement: Judgement, snapshot: Snapshot, occasion: Occasion) -> None:
         """Of a process that runs on, only losses stand: the rest may yet be lost."""
@@ -83,10 +81,6 @@ class Verdicts:
             new = new[new["outcome"] >= Outcome.INDIRECT]
         merged = self._merged(new, snapshot)
         self._verdicts = merged[merged["outcome"] != Outcome.LIVE]
-        with suppress(OSError):
-            staged = self._path.with_suffix(".part")
-            staged.write_bytes(self._verdicts.tobytes())
-            staged.replace(self._path)
 
     def outcomes(
         self, snapshot: Snapshot, known: list[KnownSite], fresh: Judgement | None
@@ -142,6 +136,6 @@ def _for_blocks(rows: NDArray[np.void], snapshot: Snapshot) -> NDArray[np.void]:
     found = holding(born, born + 1, snapshot.blocks["born"])
     ordered = np.zeros(len(found), _VERDICT)
     ordered["born"], ordered["site"] = snapshot.blocks["born"], snapshot.blocks["site"]
-    for field in "outcome", "late":
-        ordered[field] = np.append(rows[field][order], np.zeros(1, _VERDICT[field]))[found]
+    for name in "outcome", "late":
+        ordered[name] = np.append(rows[name][order], np.zeros(1, _VERDICT[name]))[found]
     return ordered
