@@ -137,7 +137,7 @@ for _ in range(50):
 
 def test_messages_to_itself_that_cannot_be_read_prove_nothing(program):
     text = """#include <sys/socket.h>
-    STEP void post(int to) { block it; ALLOCATE(it); write(to, &it, sizeof it); explicit_bzero(&it, sizeof it); }
+    STEP void post(int to) { block it; ALLOCATE(it); write(to, &it, 8); explicit_bzero(&it, 8); }
     int main(void) {
         int ends[2];
         start(), socketpair(AF_UNIX, SOCK_DGRAM, 0, ends), post(ends[0]), post(ends[0]);
@@ -152,7 +152,7 @@ def test_a_pipe_that_cannot_be_read_proves_nothing(program):
     under = [need("setpriv"), "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
     subprocess.run([*under, "true"], check=True)
     text = """#include <sys/stat.h>
-    STEP void post(int to) { block it; ALLOCATE(it); write(to, &it, sizeof it); explicit_bzero(&it, sizeof it); }
+    STEP void post(int to) { block it; ALLOCATE(it); write(to, &it, 8); explicit_bzero(&it, 8); }
     int main(void) {
         int ends[2];
         start(), pipe(ends), post(ends[1]), post(ends[1]), fchmod(ends[0], 0);

@@ -44,7 +44,8 @@ def signal_each_process(run, number):
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "PIPE", "ALRM", "XCPU"])
 def test_a_signal_that_it_sends_itself(program, name, tmp_path):
     """The LLVM in PoCL has handlers for most of them."""
-    text = f'{PLANTED} int main(void) {{ plant(), signal(SIG{name}, SIG_DFL), kill(getpid(), SIG{name}), say("survived"); }}'
+    text = f"""{PLANTED}
+    int main(void) {{ plant(), signal(SIG{name}, SIG_DFL), kill(getpid(), SIG{name}), say("survived"); }}"""
     check(both(program(text), cwd=tmp_path).report, signal.Signals[f"SIG{name}"])
 
 
