@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from leakledger import interpreter, output, site_rules, terminal
 from leakledger.errors import UserError
-from leakledger.run import baseline, coverage, launch, manifest, milestones
+from leakledger.run import baseline, coverage, launch, manifest, milestones, own_heap
 from leakledger.run.journal import Journal
 from leakledger.run.outbox import Outbox
 from leakledger.run.supervisor import WAIT_STATUS, Audit, say
@@ -35,6 +35,7 @@ def main(audit: Audit) -> int:
     plan = audit.plan
     # Each process and each of their libraries is an open file.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    own_heap.share_one_arena()
     auditor = _Auditor(audit)
     recovering = _recover_others()
     wait_status = auditor.follow()

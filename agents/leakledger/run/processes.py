@@ -15,7 +15,7 @@ import numpy as np
 from leakledger import nvml
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, TERMINATION_SECONDS, Occasion
-from leakledger.run import coverage
+from leakledger.run import coverage, own_heap
 from leakledger.run.held import Hold, Refused, memory_of
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
@@ -78,7 +78,11 @@ class Processes:
         while True:
             with suppress(OSError, RuntimeError):
                 connection, _ = self._audit.listener.accept()
-                threading.Thread(target=self._answer, args=[connection], daemon=True).start()
+                threading.Thread(target=self._answer_and_tidy, args=[connection], daemon=True).start()
+
+    def _answer_and_tidy(self, connection: socket.socket) -> None:
+        self._answer(connection)
+        own_heap.trim()
 
     def _answer(self, connection: socket.socket) -> None:
         """Closing the connection lets the workload go on, whatever has happened."""

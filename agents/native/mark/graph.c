@@ -18,6 +18,14 @@ static void *zeros(size_t bytes) {
     return advised(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), bytes);
 }
 
+/* For a table of which only a few pages are ever touched. calloc may clear them all, and free keep them. */
+static void *sparse(size_t bytes) {
+    void *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) return NULL;
+    madvise(pages, bytes, MADV_NOHUGEPAGE);
+    return pages;
+}
+
 static void release(void *pages, size_t bytes) {
     if (pages) munmap(pages, bytes);
 }
@@ -117,8 +125,8 @@ struct graph *graph_new(const struct layer *layers, size_t layer_count, uint32_t
         .node_count = node_count,
         .ints = ints,
         .lowest = UINT64_MAX,
-        .regions = calloc(REGIONS, 1),
-        .buckets = calloc(REGIONS, sizeof *graph->buckets),
+        .regions = sparse(REGIONS),
+        .buckets = sparse(REGIONS * sizeof *graph->buckets),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .firsts = zeros(node_count * sizeof *graph->firsts),
         .edges.count = FIRST_EDGE,
@@ -151,8 +159,8 @@ void graph_free(struct graph *graph) {
             free(graph->buckets[region]);
         }
     }
-    free(graph->regions);
-    free(graph->buckets);
+    release(graph->regions, REGIONS);
+    release(graph->buckets, REGIONS * sizeof *graph->buckets);
     release(graph->firsts, graph->node_count * sizeof *graph->firsts);
     release(graph->latest, graph->node_count * sizeof *graph->latest);
     release(graph->edges.items, graph->edges.room * sizeof(struct edge));

@@ -1,0 +1,15 @@
+"""Keeps the auditor small. Each scan has threads of its own, and glibc would keep the buffers that they free."""
+
+import ctypes
+
+_libc = ctypes.CDLL(None)
+_M_ARENA_MAX = -8
+
+
+def share_one_arena() -> None:
+    """Call before any thread starts. Only the main arena can be trimmed in full."""
+    _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def trim() -> None:
+    _libc.malloc_trim(0)
