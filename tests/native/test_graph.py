@@ -77,7 +77,7 @@ def targets(address, exact, source, layers):
     """Each node that a pointer keeps, and whether only by its interior."""
     for node, (start, end) in enumerate(layers[0], 1):
         low, high = (start, end - 9) if source == Source.ALLOCATOR else (start - 8, end)
-        if address == start or (not exact and low <= address <= high):
+        if address == start or (not exact and source != Source.COMPILER and low <= address <= high):
             yield node, address > start + DEEP
     first = 1
     starts_chunk = any(start == address for start, _ in layers[0])

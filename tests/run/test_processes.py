@@ -189,3 +189,18 @@ def test_a_launcher_that_allocates_nothing_is_not_one_of_the_processes(program):
     audited = Audited(program(source), "launch", options=["--checkpoint-every", "0.2"])
     assert (audited.status, audited.gaps) == (0, [])
     assert [row["command"][1:] for row in audited.report["processes"]] == [[]]
+
+
+def test_stale_pointers_of_the_drivers_compiler_hide_few_losses(program):
+    """The lost structures lie where LLVM has just had its own."""
+    text = """
+    STEP void lose(size_t words) { block *holder = malloc(8 * words); ALLOCATE(holder[words - 1]); }
+    int main(void) {
+        cl_program built;
+        start();
+        BUILD(built);
+        clReleaseProgram(built);
+        for (int i = 0; i < 500; i++) lose(2 + i % 25 * 2);
+    }"""
+    audited = Audited(program(text), env=os.environ | {"POCL_KERNEL_CACHE": "0"})
+    assert audited.blocks("definite", space="device") >= 450

@@ -115,6 +115,7 @@ class Tag(IntFlag):
     RETIRED = 1 << 4
     LARGE = 1 << 5
     MIDDLEWARE = 1 << 6
+    COMPILER = 1 << 7
 
 
 class Mapper(IntEnum):

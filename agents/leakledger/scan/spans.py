@@ -23,6 +23,7 @@ class Source(IntEnum):
     DRIVER = 1
     LENT = 2
     ALLOCATOR = 3
+    COMPILER = 4
 
 
 def spans(

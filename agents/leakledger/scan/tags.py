@@ -47,7 +47,11 @@ def driver_memory(memory: Memory, directory: int) -> DriverMemory:
         address[first],
         address[last] + np.where(tag[last] & int(Tag.HALF), 8, 16).astype(np.uint64),
         np.where(tag[first] & int(Tag.RETIRED), NOBODY, ROOT),
-        np.where(tag[first] & int(Tag.LENT), Source.LENT, Source.DRIVER),
+        np.select(
+            [tag[first] & int(each) != 0 for each in (Tag.COMPILER, Tag.LENT)],
+            [Source.COMPILER, Source.LENT],
+            Source.DRIVER,
+        ),
     )
     middleware.append(blocks[tag[first] & int(Tag.MIDDLEWARE | Tag.RETIRED) == int(Tag.MIDDLEWARE)])
     return DriverMemory(blocks, np.concatenate(pages), np.concatenate(middleware))

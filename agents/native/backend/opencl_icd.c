@@ -84,6 +84,7 @@ static void handle_platforms(struct call *call) {
         hook_table(table, slots_of(platforms[i]));
     }
     drivers_refresh();
+    drivers_adopt_compilers();
 }
 
 static const struct hook entries[] = {

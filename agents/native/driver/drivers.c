@@ -110,6 +110,7 @@ void drivers_adopt(word address) {
 struct found {
     size_t count;
     word addresses[MAX_DRIVERS];
+    bool after_driver;
 };
 
 static bool collect(const struct object *object, void *data) {
@@ -119,6 +120,36 @@ static bool collect(const struct object *object, void *data) {
     return found->count == MAX_DRIVERS;
 }
 
+/* A driver's own compiler is loaded after it. It leaves its heap full of stale pointers, and they would keep
+ * whatever the program allocates at those addresses later. */
+static bool collect_compilers(const struct object *object, void *data) {
+    static const char *const compilers[] = {"libLLVM", "libclang", "libamd_comgr"};
+    struct found *found = data;
+    found->after_driver |= named(object, opencl_drivers, COUNT(opencl_drivers));
+    if (found->after_driver && named(object, compilers, COUNT(compilers)))
+        found->addresses[found->count++] = object->span.start;
+    return found->count == MAX_DRIVERS;
+}
+
+void drivers_adopt_compilers(void) {
+    struct found found = {0};
+    if (LOAD(facts.tags)) objects_each(collect_compilers, &found);
+    for (size_t i = 0; i < found.count; i++) {
+        struct object object;
+        void *library =
+            object_at(found.addresses[i], &object) ? dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+        if (!library) continue;
+        drivers_tag_allocations(&object, library, OWNER_COMPILER);
+        lookup_close(library);
+    }
+}
+
+static bool note_unsupported(const struct object *object, void *data) {
+    (void)data;
+    if (named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
+    return false;
+}
+
 void drivers_refresh(void) {
     static unsigned long long seen;
     unsigned long long loaded = objects_counts().loaded;
@@ -126,7 +157,7 @@ void drivers_refresh(void) {
     struct found found = {0};
     objects_each(collect, &found);
     for (size_t i = 0; i < found.count; i++) drivers_adopt(found.addresses[i]);
-    if (run_folder()) middleware_refresh(), ucx_refresh();
+    if (run_folder()) middleware_refresh(), ucx_refresh(), objects_each(note_unsupported, NULL);
     STORE(seen, loaded);
     faults_refresh();
 }
@@ -147,8 +178,8 @@ static bool note_uncovered(const struct object *object, void *data) {
     bool bypassed = !opencl_saw_driver() && named(object, opencl_drivers, COUNT(opencl_drivers));
     bypassed |= !ompt_connected() && named(object, llvm_offload, 1);
     bypassed |= *(bool *)data && named(object, (const char *[]){HIP_RUNTIME}, 1);
-    if (bypassed || named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
-    return false;
+    if (bypassed) facts_unhooked(object_name(object));
+    return note_unsupported(object, NULL);
 }
 
 /* A preloaded library is in the first namespace alone. */

@@ -267,8 +267,15 @@ void tags_bookkeeping(void *block) {
     if (start) STORE(*start, (uint8_t)(*start & ~(TAG_LENT | TAG_MIDDLEWARE)));
 }
 
+static void *as_compilers(void *block) {
+    uint8_t *start = tag_of(block);
+    if (start) STORE(*start, (uint8_t)(*start | TAG_COMPILER));
+    return block;
+}
+
 #define VARIANTS(name, plain, parameters, arguments)                                                         \
     static void *middleware_##name parameters { return retag(driver_##name arguments); }                     \
+    static void *compiler_##name parameters { return as_compilers(driver_##name arguments); }                \
     static void *linked_##name parameters {                                                                  \
         return hook_in_shim() ? driver_##name arguments : plain arguments;                                   \
     }
@@ -315,19 +322,20 @@ static word replacement_for_new(const char *symbol, void *library, enum owner ow
     if (!real) real = lookup_in(library, symbol);
     if (!defined_in(real, "libstdc++") && !defined_in(real, "libc++")) return 0;
     STORE(standard_new, (void *(*)(size_t))real);
-    return (word)(void *[]){driver_new, middleware_new, linked_new}[owner];
+    return (word)(void *[]){driver_new, middleware_new, linked_new, compiler_new}[owner];
 }
 
 word tags_replacement(const char *symbol, void *library, enum owner owner) {
     static const struct {
         const char *symbol;
-        void *by_owner[3];
+        void *by_owner[OWNERS];
     } replacements[] = {
-        {"malloc", {driver_malloc, middleware_malloc, linked_malloc}},
-        {"calloc", {driver_calloc, middleware_calloc, linked_calloc}},
-        {"realloc", {driver_realloc, middleware_realloc, linked_realloc}},
-        {"memalign", {driver_memalign, middleware_memalign, linked_memalign}},
-        {"aligned_alloc", {driver_aligned_alloc, middleware_aligned_alloc, linked_aligned_alloc}},
+        {"malloc", {driver_malloc, middleware_malloc, linked_malloc, compiler_malloc}},
+        {"calloc", {driver_calloc, middleware_calloc, linked_calloc, compiler_calloc}},
+        {"realloc", {driver_realloc, middleware_realloc, linked_realloc, compiler_realloc}},
+        {"memalign", {driver_memalign, middleware_memalign, linked_memalign, compiler_memalign}},
+        {"aligned_alloc",
+         {driver_aligned_alloc, middleware_aligned_alloc, linked_aligned_alloc, compiler_aligned_alloc}},
         {"posix_memalign", {driver_posix_memalign, middleware_posix_memalign, linked_posix_memalign}},
         {"mmap", {driver_mmap, middleware_mmap}},
         {"mmap64", {driver_mmap, middleware_mmap}},

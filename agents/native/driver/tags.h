@@ -10,8 +10,9 @@
 enum owner {
     OWNER_DRIVER,
     OWNER_MIDDLEWARE,  /* its other blocks have TAG_MIDDLEWARE */
-    OWNER_LINKED_SHIM, /* its other blocks are the program's: a framework may have CUDA's functions as stubs
-                        */
+    OWNER_LINKED_SHIM, /* its other blocks are the program's: a framework may have stubs for CUDA */
+    OWNER_COMPILER,    /* its blocks have TAG_COMPILER, and its mappings may be the program's compiled code */
+    OWNERS,
 };
 
 /* False if a tag could outlive its block, because we do not see every free. */

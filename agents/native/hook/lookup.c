@@ -265,7 +265,8 @@ struct answer lookup_intercept(void *handle, const char *name, word caller) {
     if (vulkan_entry_hook(name) && handle != RTLD_NEXT && handle != RTLD_DEFAULT)
         return answer_for(vulkan_entry_hook(name), handle, caller);
     const struct hook *hook = opencl ? NULL : exported_hook(name);
-    if (!cuda && !opencl && !hook && !driver) return answer;
+    bool level_zero = name[0] == 'z' && name[1] == 'e';
+    if (!cuda && !opencl && !hook && !driver && !level_zero) return answer;
     int saved = errno;
     drivers_refresh();
     if (opencl) hook = opencl_entry_hook(name);

@@ -279,6 +279,7 @@ enum tag {
     TAG_RETIRED = 1 << 4,    /* it has been freed, and waits to be wiped */
     TAG_LARGE = 1 << 5,      /* it is too large to wipe */
     TAG_MIDDLEWARE = 1 << 6, /* it is middleware's, and may hold pointers on the program's behalf */
+    TAG_COMPILER = 1 << 7,   /* it is a driver's compiler's, which the program may be using too */
 };
 
 enum mapper { MAPPER_OTHER, MAPPER_DRIVER, MAPPER_MIDDLEWARE };

@@ -34,7 +34,8 @@ static inline struct link *reach_chunk(const struct layer *chunks, size_t next, 
                                        struct link *links) {
     uint64_t address = hit->address;
     uint32_t node = (uint32_t)(chunks->first_node + next - 1);
-    bool allocator = hit->source == SOURCE_ALLOCATOR, exact = hit->exact || hit->source == SOURCE_DRIVER;
+    bool allocator = hit->source == SOURCE_ALLOCATOR,
+         exact = hit->exact || hit->source == SOURCE_DRIVER || hit->source == SOURCE_COMPILER;
     if (next && (exact ? address == chunks->starts[next - 1]
                        : address + (allocator ? 9 : 0) <= chunks->ends[next - 1]))
         *links++ =

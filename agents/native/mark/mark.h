@@ -23,6 +23,7 @@ enum source {
     SOURCE_DRIVER, /* only pointers to the start of a host chunk count; the rest is bookkeeping, or stale */
     SOURCE_LENT,   /* a driver's, on the program's behalf: all but opaque handles count */
     SOURCE_ALLOCATOR, /* as the program's, except that a chunk's last word is the next one's header */
+    SOURCE_COMPILER,  /* as the program's, except that it points only to the start of a host chunk */
 };
 
 /* Things that can be pointed to, sorted by start and not overlapping. An empty one is an opaque handle. */
