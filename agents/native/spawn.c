@@ -6,6 +6,7 @@
 #include "hook/passage.h"
 #include "ledger/layout.h"
 #include "scan/ask.h"
+#include "scan/terminate.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -165,6 +166,7 @@ static bool has_no_loader_for_us(const struct start *start) {
 }
 
 static void examine(struct start start) {
+    terminate_if_signalled();
     if (!run_folder() || !start.program) return;
     char found[PATH_BYTES];
     struct stat status = {0};

@@ -87,9 +87,10 @@ def creators_own(rules: Rules, site: Site) -> Site | None:
     )
 
 
-def tearing_down(rules: Rules, stack: Sequence[Frame]) -> str | None:
-    """The module of a language runtime on the stack that frees its own heap before the process exits."""
-    for frame in stack:
+def tearing_down(rules: Rules, stack: Sequence[Frame], executable: str) -> str | None:
+    """The module of a language runtime that frees its own heap before the process exits, if it is on the
+    stack or is the program. Compiled script code can end a stack before the runtime's frames."""
+    for frame in (*stack, Frame(module=storable(executable))):
         module = names.stem(names.file_name(frame.module or ""))
         if rules.teardown.get(module) or rules.teardown.get(frame.function):
             return module

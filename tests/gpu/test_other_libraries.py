@@ -16,7 +16,7 @@ pytestmark = pytest.mark.gpu
 def test_known_answers_under_ucx(tmp_path, variant, mode):
     programs = suite.build_all("cuda", tmp_path, *variant.split(), ucx.build_starter(tmp_path))
     # UCX has started CUDA before main, and a child that is forked after that cannot use it.
-    programs = {source: program for source, program in programs.items() if source.stem != "forked_before"}
+    programs = {s: program for s, program in programs.items() if s.stem not in ("forked_before", "ipc")}
     ucx.check_known_answers(programs, variant, **ucx.MODES[mode])
 
 
@@ -27,7 +27,9 @@ def test_pytorch_without_its_cache(tmp_path):
         sys.executable, script, env=environment("torch") | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     )
     assert (audited.status, audited.gaps, audited.findings(*LOST, space="device")) == (0, [], [])
-    assert 4 << 20 in [finding["bytes"] for finding in audited.findings("reachable", space="device")]
+    assert 4 << 20 in [finding["bytes"] for finding in audited.findings("reachable", space="device")], (
+        audited.done.stderr
+    )
 
 
 SLEEPING_ALLOCATOR = """

@@ -196,3 +196,17 @@ def test_deep_binding_keeps_a_librarys_own_runtime(rocm, tmp_path, binding, gaps
     }}"""
     audited = audit(rocm.program(text, tmp_path, rocm.hip))
     assert (audited.stdout, sum("RTLD_DEEPBIND" in gap for gap in audited.gaps)) == ("177", gaps)
+
+
+@simulated
+def test_constructors_keep_their_order_under_a_deeply_bound_library(rocm, tmp_path):
+    """The driver needs a library that calls dlsym, and that must have started before it."""
+    first = """
+    int started;
+    void *find(void) { return dlsym(RTLD_DEFAULT, "none"); }
+    __attribute__((constructor)) static void enter(void) { started = 1; }"""
+    driver = "extern int started; __attribute__((constructor)) static void enter(void) { assert(started); }"
+    needed = rocm.program(first, tmp_path, *LIBRARY, name="libfirst.so")
+    library = rocm.program(driver, tmp_path, *LIBRARY, needed, name="libhsakmt.so")
+    text = f'MAIN {{ assert(dlopen("{library}", RTLD_NOW | RTLD_DEEPBIND)); }}'
+    assert audit(rocm.program(text, tmp_path)).status == 0

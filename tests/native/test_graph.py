@@ -52,6 +52,7 @@ def random_memory(rng, layers, size):
         pointer = rng.choice([start, start, end, rng.randint(start, end)]) + rng.choice(
             [0, 0, 0, 0, -65, -64, -9, -8, -1, 1, 7, 8]
         )
+        pointer = pointer << 1 | 1 if rng.random() < 0.05 else pointer
         tag = rng.choice([0, 0, 0, rng.getrandbits(17) << 47])
         memory += rng.choice([bytes, rng.randbytes])(rng.randrange(24))
         if rng.random() < 0.6:
@@ -66,6 +67,8 @@ def pointers_in(data, source):
         (value,) = struct.unpack_from("Q", data, offset)
         if offset % 8 == 0:
             yield value & ADDRESS_MASK, value > ADDRESS_MASK or source == Source.DRIVER
+            if value >> 47 == 1 and source == Source.PROGRAM:
+                yield value >> 1, True
             (number,) = struct.unpack_from("d", data, offset)
             if source != Source.DRIVER and 1 << 16 <= number <= ADDRESS_MASK and number.is_integer():
                 yield int(number), number < LOW_ADDRESSES

@@ -83,7 +83,7 @@ def addon(tmp_path_factory):
     return build(text, tmp_path_factory.mktemp("node") / "addon.node", *LIBRARY, f"-I{headers}")
 
 
-@pytest.mark.parametrize("ending", ["", "process.exit(3)", "process.kill(process.pid, 'SIGHUP')"])
+@pytest.mark.parametrize("ending", ["", "process.exit(3)", "process.kill(process.pid, 'SIGTERM')"])
 def test_node_is_scanned_before_it_tears_down_its_heap(addon, ending):
     script = f"globalThis.kept = Array.from({{length: 50}}, require({str(addon)!r})); {ending}"
     audited = both("node", "-e", script)
@@ -160,3 +160,29 @@ def test_a_pipe_that_cannot_be_read_proves_nothing(program):
     audited = both(program(text), under=under)
     assert audited.findings(*LOST) == []
     assert ["pipes could not be read" in gap for gap in audited.gaps] == [True]
+
+
+def test_a_site_whose_blocks_are_mostly_kept_by_an_offset_pointer(program):
+    text = """
+    char *rows[10];
+    STEP void fill(void) {
+        for (int i = 0; i < 10; i++) ALLOCATE_POINTER(rows[i]), rows[i] -= i ? 8 : 1 << 30;
+    }
+    int main(void) { start(), fill(); }"""
+    audited = both(program(text))
+    assert (audited.findings(*LOST), audited.blocks("possible")) == ([], 10)
+
+
+def test_a_sparse_shared_mapping_is_not_filled_in(program):
+    text = """#include <sys/mman.h>
+    block *table;
+    STEP void work(void) {
+        int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE;
+        table = mmap(NULL, 1ul << 36, PROT_READ | PROT_WRITE, flags, -1, 0);
+        ALLOCATE(table[1ul << 32]);
+        madvise(table, 1ul << 36, MADV_DONTNEED);
+        for (int i = 0; i < 5; i++) clCreateBuffer(context, 0, 1001, NULL, NULL);
+    }
+    int main(void) { start(), work(); }"""
+    audited = both(program(text))
+    assert (audited.gaps, lost_sizes(audited.report)) == ([], {1001})

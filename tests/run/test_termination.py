@@ -21,6 +21,7 @@ STEP void plant(void) {
     start();
     for (int i = 0; i < 20; i++) lose();
     ALLOCATE(kept);
+    signal(SIGTERM, SIG_DFL); /* The LLVM in PoCL has a handler. */
 }
 static void say(const char *line) { puts(line), fflush(stdout); }
 """
@@ -94,12 +95,15 @@ def test_a_handle_that_is_only_in_a_register(program):
         check(run.report(), signal.SIGTERM)
 
 
-def test_another_thread_does_not_get_to_exit_meanwhile(program):
+@pytest.mark.parametrize(
+    "deed", ["exit(0)", "abort()", 'execl("/bin/true", "true", NULL)', "signal(SIGTERM, SIG_IGN)"]
+)
+def test_another_thread_does_not_get_to_end_it_otherwise(program, deed):
     text = f"""{PLANTED}
     static void *end(void *unused) {{ raise(SIGTERM); return NULL; }}
     int main(void) {{
         pthread_t thread;
-        plant(), pthread_create(&thread, NULL, end, NULL), usleep(50000);
+        plant(), pthread_create(&thread, NULL, end, NULL), usleep(50000), {deed};
     }}"""
     check(both(program(text)).report, signal.SIGTERM)
 
@@ -176,3 +180,48 @@ os.kill(os.getpid(), signal.SIGTERM)
     audited = Audited(sys.executable, "-c", script, env=os.environ | {"PYOPENCL_CTX": "0"})
     assert (audited.status, audited.gaps) == (-signal.SIGTERM, [])
     assert {finding["kind"] for finding in audited.findings()} == {"reachable"}
+
+
+def test_a_handler_that_runs_once_and_raises_it_again(program):
+    text = f"""{PLANTED}
+    static void own(int number) {{ say("saving"), raise(number); }}
+    int main(void) {{
+        struct sigaction old;
+        plant(), sigaction(SIGTERM, &(struct sigaction){{.sa_handler = own, .sa_flags = SA_RESETHAND}}, NULL);
+        sigaction(SIGTERM, NULL, &old), printf("%d %x\\n", old.sa_handler == own, old.sa_flags);
+        raise(SIGTERM);
+    }}"""
+    check(both(program(text)).report, signal.SIGTERM)
+
+
+def test_a_child_that_has_it_unblocked_only_while_it_waits(program):
+    text = f"""#include <sys/wait.h>
+    {PLANTED}
+    int main(void) {{
+        int status;
+        sigset_t set, before;
+        plant(), sigemptyset(&set), sigaddset(&set, SIGTERM);
+        if (!fork()) sigprocmask(SIG_BLOCK, &set, &before), raise(SIGTERM), sigsuspend(&before), _exit(0);
+        wait(&status), printf("%d\\n", status);
+    }}"""
+    assert both(program(text)).stdout == "15\n"
+
+
+def test_an_alternate_stack_that_is_too_small_for_a_handler(program):
+    text = f"""{PLANTED}
+    int main(void) {{ plant(), sigaltstack(&(stack_t){{malloc(2048), 0, 2048}}, NULL), raise(SIGTERM); }}"""
+    check(both(program(text)).report, signal.SIGTERM)
+
+
+@pytest.mark.parametrize("ending", ["raise(SIGTERM)", "_exit(0)"])
+def test_another_thread_allocates_to_the_last(program, ending):
+    text = f"""{PLANTED}
+    static void *work(void *unused) {{
+        for (block it;;) {{ ALLOCATE(it); usleep(100); FREE(it); }}
+    }}
+    int main(void) {{
+        pthread_t thread;
+        plant(), pthread_create(&thread, NULL, work, NULL), usleep(100000), {ending};
+    }}"""
+    audited = both(program(text))
+    assert (audited.gaps, audited.blocks(*LOST)) in (([], 19), ([], 20))

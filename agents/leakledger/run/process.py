@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -62,11 +62,13 @@ class Process:
             self._last_alive = time.monotonic_ns()
         return ended
 
-    def scan(self, hold: Holder, question: Question, budget: Budget) -> Judgement:
+    def scan(
+        self, hold: Holder, question: Question, budget: Budget, then: Callable[[], None] | None = None
+    ) -> Judgement:
         """Call with `busy` held."""
         self.catalogue.open_modules()
         question = replace(question, unprovable_sites=set(self._verdicts.hiding_sites))
-        judgement = judge(self.ledger, hold, question, budget)
+        judgement = judge(self.ledger, hold, question, budget, then)
         if not self.ledger.in_use() and not len(judgement.born):
             self._doubts.about_all.add("it ended during the scan")
         snapshot = self.ledger.snapshot()

@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +16,12 @@ from leakledger import nvml
 from leakledger.ledger.file import NAME_PATTERN, DamagedLedger, LedgerFile
 from leakledger.ledger.layout import REQUEST, TERMINATION_SECONDS, Occasion
 from leakledger.run import coverage, own_heap
-from leakledger.run.held import Hold, Refused, memory_of
+from leakledger.run.held import Hold, memory_of
 from leakledger.run.process import Process
 from leakledger.run.sites import Sites
 from leakledger.run.supervisor import Audit
 from leakledger.run.unreached import peer_of
-from leakledger.scan.budget import Budget, Undecided
+from leakledger.scan.budget import Budget
 from leakledger.scan.judge import Judgement, Question
 from leakledger.scan.threads import Asker
 from leakledger_core.events import Event
@@ -126,11 +126,8 @@ class Processes:
                 if question.occasion != Occasion.SIGNAL:
                     self._last_look(process, pid)
                     return process.scan(hold, question, Budget(seconds))
-                judgement = process.scan(hold, question, until_death)
-                # By itself it would be dead, so its threads must not run on while we look around.
-                with suppress(Undecided, Refused, OSError), closing(hold(until_death.left())):
-                    self._last_look(process, pid)
-                return judgement
+                # Its time is short, so the verdicts come first.
+                return process.scan(hold, question, until_death, partial(self._last_look, process, pid))
             except DamagedLedger as error:
                 return Judgement(doubt=str(error))
 

@@ -100,7 +100,7 @@ class Sites:
                 setup=pools.is_setup(rules, python),
                 kept=bool(kept),
                 creators_own=None if kept else blame.creators_own(rules, site),
-                runtime=blame.tearing_down(rules, stack),
+                runtime=blame.tearing_down(rules, stack, executable),
                 asker=None if pool else pools.asking_pool(rules, space, call, native, executable),
             )
         return self._known[key]

@@ -93,6 +93,12 @@ class Verdicts:
         # Several of the ledger's sites can be one stack, as Python sees it.
         origins = {id(known[number - 1]) for number in self.hiding_sites if number <= len(known)}
         hidden = lost & np.array([False, *(id(site) in origins for site in known)])[sites]
+        # Where most of a site's blocks are kept by an offset pointer, the rest's offsets may just be larger.
+        offset, missing = (
+            np.bincount(sites[each], minlength=len(known) + 1)
+            for each in (outcomes == Outcome.INTERIOR, lost)
+        )
+        hidden |= lost & (offset > missing)[sites]
         torn = lost & verdicts["late"] & np.array([False, *(bool(site.runtime) for site in known)])[sites]
         if hidden.any() or torn.any():
             outcomes[hidden | torn | (outcomes == Outcome.INDIRECT)] = Outcome.UNFREED
@@ -118,9 +124,10 @@ class Verdicts:
 
 
 def _is_late(facts: Fact, occasion: Occasion) -> bool:
-    """Python and Node.js have the process scanned before they tear anything down."""
+    """Python and Node.js have the process scanned before they tear anything down. Others tear down in a
+    signal's handler too, and then raise it again."""
     in_time = Fact.PYTHON in facts or (Fact.NODE in facts and Fact.NODE_GONE not in facts)
-    return not in_time and occasion in (Occasion.EXIT, Occasion.CONTEXT)
+    return not in_time and occasion != Occasion.USER
 
 
 def _rows_of(judgement: Judgement, *, late: bool) -> NDArray[np.void]:

@@ -74,10 +74,20 @@ class Judgement:
     held_by_heap: Addresses = field(default_factory=_no_blocks)
 
 
-def judge(ledger: LedgerFile, hold: Holder, question: Question, budget: Budget) -> Judgement:
+def judge(
+    ledger: LedgerFile,
+    hold: Holder,
+    question: Question,
+    budget: Budget,
+    then: Callable[[], None] | None = None,
+) -> Judgement:
+    """`then` is called while the threads of a process that is ending are still held."""
     try:
         with ExitStack() as resources:
-            return _Scan(ledger, hold, question, budget, resources).run()
+            judgement = _Scan(ledger, hold, question, budget, resources).run()
+            if then:
+                then()
+            return judgement
     except (Undecided, Refused, DamagedLedger, OSError, MemoryError) as error:
         return Judgement(doubt=_explain(error))
 
@@ -99,6 +109,8 @@ class _Scan:
         self._resources = resources
         self._running = question.occasion == Occasion.USER
         self._judged_before = time.monotonic_ns() - (int(YOUNG_SECONDS * 1e9) if self._running else 0)
+        if question.final:  # Other threads allocate until they are held.
+            self._judged_before = np.iinfo(np.int64).max
         self._device: Device | None = None
         self._frozen: Hold | None = None
         self._crew = resources.enter_context(closing(Crew()))
@@ -201,39 +213,41 @@ class _Scan:
         return second
 
     def _search_device(self, survey: Survey) -> bool:
-        """Searches what can be reached for as long as a block seems lost. True if one still does."""
+        """Searches what can be reached for as long as a block lacks a pointer to its start. True if one still
+        seems lost."""
         assert self._device
         blocks, graph = survey.blocks, survey.graph
-        marks = self._marks(survey)
-        candidates = np.flatnonzero(self._asked_about(survey))
-        unmarked = candidates[marks[blocks.nodes[candidates]] == 0]
-        if len(unmarked):
+        asked = np.flatnonzero(self._asked_about(survey))
+
+        def wanting(marks: Bytes) -> NDArray[np.intp]:
+            return asked[np.isin(marks[blocks.nodes[asked]], [0, Outcome.INTERIOR])]
+
+        if len(wanting(self._marks(survey))):
             self._search_rest_of_host(survey)
-            marks = self._marks(survey)
-            unmarked = unmarked[marks[blocks.nodes[unmarked]] == 0]
-        in_cuda, in_rocm = blocks.in_cuda[unmarked], blocks.in_rocm[unmarked]
+        unfound = wanting(self._marks(survey))
+        in_cuda, in_rocm = blocks.in_cuda[unfound], blocks.in_rocm[unfound]
         if in_cuda.any() or in_rocm.any():
-            in_context = unmarked[(in_cuda | in_rocm) & (blocks.records["context"][unmarked] != 0)]
+            in_context = unfound[(in_cuda | in_rocm) & (blocks.records["context"][unfound] != 0)]
             self._device.wait_for_queued_work(blocks, in_context, self._budget)
             if in_cuda.any():
                 self._device.search_variables(graph, survey.device_addresses, self._budget)
             if in_rocm.any():
                 self._device.search_loaded_code(graph, self._budget)
-            marks = self._marks(survey)
-        missing, unsearched = blocks.nodes[unmarked], blocks.copyable.copy()
-        while not marks[missing].all():
-            chosen = np.flatnonzero(unsearched & (marks[blocks.nodes] != 0))
-            if not len(chosen):
-                return True
+        marks, unsearched = self._marks(survey), blocks.copyable.copy()
+        missing = blocks.nodes[wanting(marks)]
+        found = np.where(marks == Outcome.REACHABLE, marks, np.uint8(0))
+        while len(missing) and len(chosen := np.flatnonzero(unsearched & (marks[blocks.nodes] != 0))):
             edges = graph.edge_count()
             with closing(self._device.search_blocks(graph, blocks, chosen, self._budget)) as search:
                 for nodes in search:
-                    graph.mark(marks, nodes, Outcome.REACHABLE, interior=True)
-                    if graph.edge_count() != edges and not len(missing := missing[marks[missing] == 0]):
-                        return False
-                    edges = graph.edge_count()
+                    if graph.edge_count() != edges:
+                        edges = graph.edge_count()
+                        graph.mark(marks, nodes, Outcome.INTERIOR, interior=True)
+                        graph.mark(found, nodes[found[nodes] != 0], Outcome.REACHABLE, interior=False)
+                        if not len(missing := missing[found[missing] == 0]):
+                            break
             unsearched[chosen] = False
-        return False
+        return not marks[missing].all()
 
     def _search_rest_of_host(self, survey: Survey) -> None:
         """What is costly to read, or needs the copier's help, waits until a block seems lost."""

@@ -40,7 +40,9 @@ def _stored(memory: Memory, mailbox: Mailbox, mapping: Mapping) -> Ranges:
         finally:
             os.close(descriptor)
     if _IN_MEMORY.match(mapping.path) and "Swap" not in mapping.used and "ht" not in mapping.flags:
-        return list(_resident(memory, mailbox, mapping))
+        # gVisor calls every page resident, those past the end of the file too.
+        end = _readable_to(memory, mapping)
+        return [(start, min(stop, end)) for start, stop in _resident(memory, mailbox, mapping)]
     return [(mapping.start, _readable_to(memory, mapping))]
 
 
@@ -86,6 +88,6 @@ def _readable_to(memory: Memory, mapping: Mapping) -> int:
         try:
             memory.read(middle * PAGE, 1)
             low = middle + 1
-        except OSError:
+        except (OSError, Undecided):
             high = middle
     return low * PAGE

@@ -12,13 +12,19 @@ from leakledger.scan.memory import Mapping, Memory
 from leakledger.scan.native import MARGIN, Bytes, Graph
 from leakledger.scan.spans import Addresses, Source, SpanFinder, holding, of_ranges
 
+_IN_MEMORY = ("/memfd:", "/dev/shm/")
+
 
 def touched_pages(memory: Memory) -> tuple[list[tuple[int, int]], list[Mapping]]:
-    """The runs of pages that it has mapped in, and the shared mappings that may have more."""
+    """The runs of pages that it has mapped in, and the mappings that may have more."""
     found: list[tuple[int, int]] = []
     partly_mapped = []
     for mapping in memory.mappings:
-        if not mapping.searchable or mapping.path.endswith(SUFFIX):
+        if mapping.path.endswith(SUFFIX):
+            continue
+        if not (mapping.shared and mapping.searchable) and mapping.path.startswith(_IN_MEMORY):
+            partly_mapped.append(mapping)  # a private or read-only view of what it may have written
+        if not mapping.searchable:
             continue
         present = (
             list(memory.touched(mapping.start, mapping.end, shared=mapping.shared)) if mapping.used else []

@@ -22,7 +22,7 @@ static void finish_reads(void) {
     if (!read_count) return;
     bool finished = succeeded(OPENCL(queue, clFinish, 0));
     read_failed |= !finished || !succeeded(opencl_call(queue, SLOT_clWaitForEvents,
-                                                       (const word[9]){read_count, (word)reads}));
+                                                       (const word[OPENCL_WORDS]){read_count, (word)reads}));
     for (size_t i = 0; i < read_count; i++) {
         OPENCL(reads[i], clReleaseEvent, 0);
         reads[i] = 0;
@@ -86,14 +86,22 @@ static bool read_through_another(const struct copy *copy) {
     return read;
 }
 
+static bool is_closed_to_host(word object) {
+    return opencl_info(object, SLOT_clGetMemObjectInfo, OPENCL_MEM_FLAGS) &
+           (OPENCL_MEM_HOST_WRITE_ONLY | OPENCL_MEM_HOST_NO_ACCESS);
+}
+
 static word image_info(word image, word question) {
     return opencl_info(image, SLOT_clGetImageInfo, question);
 }
 
-/* Through a buffer, which also works for an image that the host is not allowed to read. */
+/* One that the host is not allowed to read goes through a buffer. */
 static bool read_image_rows(word image, struct shape shape, uint64_t slice, uint64_t row, uint64_t count,
                             void *destination) {
     size_t origin[] = {0, row, slice}, region[] = {image_info(image, OPENCL_IMAGE_WIDTH), count, 1};
+    if (!is_closed_to_host(image))
+        return succeeded(OPENCL(queue, clEnqueueReadImage, image, BLOCKING, (word)origin, (word)region, 0, 0,
+                                (word)destination));
     struct copy staged = {.length = count * shape.row_bytes, .destination = destination};
     word staging = OPENCL(context, clCreateBuffer, 0, staged.length);
     if (!staging) return false;
@@ -124,7 +132,7 @@ static bool read_unified(const struct copy *copy) {
     opencl_function *memcpy_intel = found == (word)-1 ? NULL : (opencl_function *)found;
     return memcpy_intel &&
            succeeded(memcpy_intel(queue, BLOCKING, (word)copy->destination,
-                                  copy->block->address + copy->offset, copy->length, 0, 0, 0, 0));
+                                  copy->block->address + copy->offset, copy->length, 0, 0, 0, 0, 0, 0));
 }
 
 bool opencl_copy(const struct copy *copy) {
@@ -141,7 +149,7 @@ bool opencl_copy(const struct copy *copy) {
                                 block->address + copy->offset, copy->length));
     if (opencl_memory_type(block->address) > OPENCL_MEM_OBJECT_BUFFER) return read_image(copy);
     word flags = opencl_info(block->address, SLOT_clGetMemObjectInfo, OPENCL_MEM_FLAGS);
-    if (flags & (OPENCL_MEM_HOST_WRITE_ONLY | OPENCL_MEM_HOST_NO_ACCESS)) return read_through_another(copy);
+    if (is_closed_to_host(block->address)) return read_through_another(copy);
     /* The workload may free its own memory as soon as it has released the buffer over it. */
     if (flags & OPENCL_MEM_USE_HOST_PTR) return read_buffer(block->address, copy->offset, copy);
     return begin_read(copy);

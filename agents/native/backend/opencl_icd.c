@@ -20,15 +20,15 @@ bool opencl_saw_driver(void) { return LOAD(saw_driver); }
 
 static word *table_of(word object) { return *(word **)object; }
 
-word opencl_call(word object, enum opencl_slot slot, const word a[9]) {
+word opencl_call(word object, enum opencl_slot slot, const word a[OPENCL_WORDS]) {
     opencl_function *function = (opencl_function *)hook_unbind(table_of(object)[slot]);
-    return function ? function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8]) : (word)-1;
+    return function ? function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]) : (word)-1;
 }
 
 word opencl_info(word object, enum opencl_slot slot, word question) {
     word answer = 0;
-    return (int32_t)opencl_call(object, slot,
-                                (const word[9]){object, question, sizeof answer, (word)&answer}) == 0
+    return (int32_t)opencl_call(
+               object, slot, (const word[OPENCL_WORDS]){object, question, sizeof answer, (word)&answer}) == 0
                ? answer
                : 0;
 }

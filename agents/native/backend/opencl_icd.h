@@ -55,17 +55,20 @@ enum opencl_slot {
     SLOT_clFinish = 47,
     SLOT_clEnqueueReadBuffer = 48,
     SLOT_clEnqueueCopyBuffer = 50,
+    SLOT_clEnqueueReadImage = 51,
     SLOT_clEnqueueCopyImageToBuffer = 54,
     SLOT_clGetExtensionFunctionAddressForPlatform = 107,
     SLOT_clEnqueueSVMMemcpy = 129,
 };
 
 /* Arguments that a function does not take are ignored, so one type serves for all. */
-typedef word opencl_function(word, word, word, word, word, word, word, word, word);
+#define OPENCL_WORDS 11
+typedef word opencl_function(word, word, word, word, word, word, word, word, word, word, word);
 
 /* Calls the driver of an object, past our hooks. Fails like a status if the driver lacks the function. */
-word opencl_call(word object, enum opencl_slot slot, const word arguments[9]);
-#define OPENCL(object, name, ...) opencl_call(object, SLOT_##name, (const word[9]){object, __VA_ARGS__})
+word opencl_call(word object, enum opencl_slot slot, const word arguments[OPENCL_WORDS]);
+#define OPENCL(object, name, ...)                                                                            \
+    opencl_call(object, SLOT_##name, (const word[OPENCL_WORDS]){object, __VA_ARGS__})
 
 /* A word-sized answer of one of the clGet*Info functions, or 0. */
 word opencl_info(word object, enum opencl_slot slot, word question);

@@ -19,7 +19,8 @@ enum { PATIENCE_SECONDS = 2, ROOM_NEEDED = 4096 };
      BIT(SIGTERM) | BIT(SIGXCPU))
 
 static uint64_t watched;
-static struct sigaction abort_handler;
+static struct sigaction wrapped[64]; /* the program's handlers that one of ours is in front of */
+static bool small_alternate_stack;
 
 int signals_real_action(int number, const struct sigaction *action, struct sigaction *old) {
     static word next;
@@ -60,7 +61,8 @@ static struct sigaction ours(int number) {
  * stack has no room for a handler, and Go gives each thread an alternate one. */
 static struct sigaction ours_to_terminate(void) {
     struct sigaction action = {.sa_sigaction = terminate_on_signal,
-                               .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+                               .sa_flags =
+                                   SA_SIGINFO | SA_RESTART | (LOAD(small_alternate_stack) ? 0 : SA_ONSTACK)};
     sigfillset(&action.sa_mask);
     return action;
 }
@@ -99,6 +101,7 @@ static bool describe(int number, const siginfo_t *information, const ucontext_t 
 }
 
 static void on_fatal(int number, siginfo_t *information, void *context) {
+    terminate_if_signalled();
     long thread = syscall(SYS_gettid), other;
     if (become_recorder(thread, &other)) {
         if (describe(number, information, context, thread)) crash_save();
@@ -130,10 +133,23 @@ static __attribute__((noinline)) void record_if_aborting(int number, siginfo_t *
 /* LLVM, which many drivers contain, has a handler that returns. abort then ends the process past us, while a
  * plain raise goes on. */
 static void on_abort(int number, siginfo_t *information, void *context) {
-    abort_handler.sa_sigaction(number, information, context);
+    wrapped[number].sa_sigaction(number, information, context);
     if (information->si_code == SI_TKILL && has_room(context))
         record_if_aborting(number, information, context);
 }
+
+static void stand_in(int number);
+
+/* For a handler with SA_RESETHAND. The kernel has just put the default back, past our sigaction. Node.js ends
+ * by raising the signal again from such a handler. */
+static void on_one_shot(int number, siginfo_t *information, void *context) {
+    int saved = errno;
+    stand_in(number);
+    errno = saved;
+    wrapped[number].sa_sigaction(number, information, context);
+}
+
+static bool is_wrapper(word handler) { return handler == (word)on_abort || handler == (word)on_one_shot; }
 
 /* Puts ours in front of the action that the program has just set, or had set before we watched. */
 static void stand_in(int number) {
@@ -143,29 +159,32 @@ static void stand_in(int number) {
     if (signals_real_action(number, NULL, &theirs) != 0 || is_ours((word)theirs.sa_handler)) return;
     if (theirs.sa_handler == SIG_DFL) {
         signals_real_action(number, &standing_in, NULL);
-    } else if (number == SIGABRT && theirs.sa_handler != SIG_IGN) {
-        abort_handler = theirs;
-        theirs.sa_sigaction = on_abort;
+    } else if (theirs.sa_handler != SIG_IGN &&
+               (number == SIGABRT || (BIT(number) & TERMINATING && theirs.sa_flags & SA_RESETHAND))) {
+        wrapped[number] = theirs;
+        theirs.sa_sigaction = number == SIGABRT ? on_abort : on_one_shot;
         theirs.sa_flags |= SA_SIGINFO;
         signals_real_action(number, &theirs, NULL);
     }
 }
 
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+    if (action && is_watched(number)) terminate_if_signalled();
     int result = signals_real_action(number, action, old);
     if (result != 0 || !is_watched(number)) return result;
     if (old && is_default_in_disguise((word)old->sa_handler))
         *old = (struct sigaction){.sa_handler = SIG_DFL};
-    if (old && old->sa_sigaction == on_abort) *old = abort_handler;
+    if (old && is_wrapper((word)old->sa_handler)) *old = wrapped[number];
     if (action) stand_in(number);
     return result;
 }
 
 static sighandler_t set_handler(word real, int number, sighandler_t handler) {
+    if (is_watched(number)) terminate_if_signalled();
     sighandler_t old = ((__typeof__(&signal))real)(number, handler);
     if (old == SIG_ERR || !is_watched(number)) return old;
     if (is_default_in_disguise((word)old)) old = SIG_DFL;
-    if ((word)old == (word)on_abort) old = abort_handler.sa_handler;
+    if (is_wrapper((word)old)) old = wrapped[number].sa_handler;
     stand_in(number);
     return old;
 }
@@ -188,6 +207,16 @@ static void watch(uint64_t numbers) {
     uint64_t fresh = numbers & ~__atomic_fetch_or(&watched, numbers, __ATOMIC_ACQ_REL);
     if (fresh & FATAL) crash_prepare();
     for (; fresh; fresh &= fresh - 1) stand_in(__builtin_ctzll(fresh));
+}
+
+void signals_note_alternate_stack(size_t bytes) {
+    if (bytes >= 2 * ROOM_NEEDED || __atomic_exchange_n(&small_alternate_stack, true, __ATOMIC_ACQ_REL))
+        return;
+    struct sigaction current, standing_in = ours_to_terminate();
+    for (uint64_t left = LOAD(watched) & TERMINATING; left; left &= left - 1)
+        if (signals_real_action(__builtin_ctzll(left), NULL, &current) == 0 &&
+            current.sa_sigaction == terminate_on_signal)
+            signals_real_action(__builtin_ctzll(left), &standing_in, NULL);
 }
 
 void signals_watch_fatal(void) { watch(FATAL); }

@@ -74,10 +74,16 @@ static void rebind_all(const struct object *object) {
     lookup_close(library);
 }
 
-static void find_wanted(const struct object *object, const struct import *import, void *found) {
+struct wanted {
+    bool any, of_runtime;
+};
+
+static void find_wanted(const struct object *object, const struct import *import, void *data) {
     (void)object;
-    if (import->symbol->st_shndx == SHN_UNDEF && (hook_of(import->name) || is_ours_to_see(import->name)))
-        *(bool *)found = true;
+    struct wanted *wanted = data;
+    if (import->symbol->st_shndx != SHN_UNDEF) return;
+    wanted->of_runtime |= hook_of(import->name) != NULL;
+    wanted->any |= wanted->of_runtime || is_ours_to_see(import->name);
 }
 
 /* The start-up code that the linker puts in every library calls this profiling hook, if anybody defines it,
@@ -87,12 +93,11 @@ __attribute__((no_sanitize_address, no_sanitize_thread)) void __gmon_start__(voi
     if (!loaded_before) return;
     int saved = errno;
     struct object object;
-    bool wanted = false;
+    struct wanted wanted = {0};
     if (object_at((word)__builtin_return_address(0), &object)) imports_each(&object, find_wanted, &wanted);
-    if (wanted) {
-        drivers_refresh();
-        rebind_all(&object);
-    }
+    /* Adopting a driver opens it, which would run its constructors. Those of this library's own have run. */
+    if (wanted.of_runtime) drivers_refresh();
+    if (wanted.any) rebind_all(&object);
     errno = saved;
 }
 

@@ -1,5 +1,4 @@
-/* Finds pointers in memory: aligned, packed, tagged in their top bits, or held as doubles or CPython
- * integers. */
+/* Finds pointers in memory: aligned, packed, tagged in their top bits, or held as a language's numbers. */
 #include "graph.h"
 
 #include <emmintrin.h>
@@ -108,6 +107,15 @@ static inline uint64_t packed_places(const struct graph *graph, const uint8_t *l
     return kept;
 }
 
+/* OCaml, Ruby and Lisps keep an integer shifted up by one bit. For an address in the upper half, where heaps
+ * and devices lie, that sets the one bit which no address has. */
+static inline uint64_t shifted_places(const uint8_t *line, uint64_t zeros) {
+    uint64_t places = 0;
+    for (uint64_t small = zeros >> 7 & zeros >> 6 & ~(zeros >> 5) & WORDS; small; small &= small - 1)
+        places |= small & -small & -(uint64_t)(line[__builtin_ctzll(small) + 5] >> 7);
+    return places;
+}
+
 /* The words that follow one which could be an int's number of digits: a single byte that is not zero. */
 static inline uint64_t python_places(const uint8_t *line, uint64_t zeros) {
     uint64_t behind = zeros << 8 | zero_bytes(line - 16) >> 8;
@@ -146,8 +154,8 @@ static void search_run(struct search *search, const struct span *span, size_t at
         if (zeros == UINT64_MAX && !word_at(line + LINE)) continue;
         uint64_t aligned = aligned_places(graph, line, zeros);
         uint64_t ints = graph->ints ? python_places(line, zeros) : 0;
-        uint64_t doubles = double_places(line);
-        for (uint64_t places = aligned | ints | doubles | packed_places(graph, line, zeros); places;
+        uint64_t doubles = double_places(line), shifted = shifted_places(line, zeros);
+        for (uint64_t places = aligned | ints | doubles | shifted | packed_places(graph, line, zeros); places;
              places &= places - 1) {
             unsigned byte = (unsigned)__builtin_ctzll(places);
             if (at + byte >= end) return;
@@ -157,6 +165,7 @@ static void search_run(struct search *search, const struct span *span, size_t at
             if (aligned >> byte & 1) hit(search, span, value & ADDRESS_MASK, value > ADDRESS_MASK);
             if (ints >> byte & 1 && span->source == SOURCE_PROGRAM) hit_python_int(search, span, line + byte);
             if (doubles >> byte & 1 && span->source != SOURCE_DRIVER) hit_double(search, span, line + byte);
+            if (shifted >> byte & 1 && span->source == SOURCE_PROGRAM) hit(search, span, value >> 1, true);
             /* A packed word that runs over the span's end is not the node's. Any few small numbers in a row
              * look like a low address, so those have to match a start exactly. */
             if (byte % 8 && span->source != SOURCE_DRIVER && address + 8 <= span->end &&

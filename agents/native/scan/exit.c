@@ -84,7 +84,6 @@ void exit_scan_context(const struct call *call, word context) {
 }
 
 static void handle_sudden_exit(struct call *call) {
-    terminate_if_signalled();
     scan(call);
     terminate_if_signalled();
     call_forward(call);

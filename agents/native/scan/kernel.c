@@ -3,7 +3,7 @@
 
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
+#include <sys/un.h>
 
 static int option(int descriptor, int name) {
     int value = -1;
@@ -11,13 +11,19 @@ static int option(int descriptor, int name) {
     return value;
 }
 
-/* Only a socket whose other end this process made can be carrying its pointers. */
+/* Neither end of a socketpair has a name. Other sockets bring what other programs send. */
+static bool is_of_a_pair(int descriptor) {
+    struct sockaddr_un address;
+    socklen_t own = sizeof address, peers = sizeof address;
+    return option(descriptor, SO_DOMAIN) == AF_UNIX &&
+           getsockname(descriptor, (struct sockaddr *)&address, &own) == 0 &&
+           getpeername(descriptor, (struct sockaddr *)&address, &peers) == 0 && own == sizeof(sa_family_t) &&
+           peers == own;
+}
+
 static enum piece_status peek(struct piece piece, struct piece *answer, void *destination) {
     int descriptor = (int)piece.offset, queued = 0;
-    struct ucred peer = {0};
-    if (option(descriptor, SO_DOMAIN) != AF_UNIX ||
-        getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) != 0 ||
-        peer.pid != getpid() || ioctl(descriptor, FIONREAD, &queued) != 0 || queued <= 0)
+    if (!is_of_a_pair(descriptor) || ioctl(descriptor, FIONREAD, &queued) != 0 || queued <= 0)
         return PIECE_GONE;
     answer->length = (uint64_t)queued;
     if (!piece.length) return PIECE_COPIED;

@@ -23,12 +23,13 @@ static struct range libc;
 static struct state {
     int first_signal;
     uint64_t deferred_since;
-    int timer; /* 1 + its id */
-    bool scanning;
+    int timer;    /* 1 + its id */
+    long scanner; /* the thread that waits for the scan, or 0 */
 } state;
 
-static void die(void) {
-    int number = LOAD(state.first_signal);
+/* It is unblocked, since the handler may have interrupted a call such as ppoll that had it so only meanwhile.
+ */
+static void die(int number) {
     signals_real_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (number - 1)}, NULL, 8);
     syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), number);
@@ -36,7 +37,9 @@ static void die(void) {
 
 /* The scanning thread ends the process. */
 static void await_scan(void) {
-    for (uint64_t end = now() + LONGEST_WAIT; LOAD(state.scanning) && now() < end;) pause_for(MILLISECOND);
+    long scanner = LOAD(state.scanner);
+    if (scanner && scanner != syscall(SYS_gettid))
+        for (uint64_t end = now() + LONGEST_WAIT; now() < end;) pause_for(MILLISECOND);
 }
 
 /* A call that will restart has been wound back to its instruction. Any other has just returned. */
@@ -84,8 +87,7 @@ static void on_signal(int number, const ucontext_t *context) {
         return;
     /* A child of vfork shares this memory, and must leave it alone. */
     if (!exit_is_watched()) {
-        signals_real_action(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-        syscall(SYS_tgkill, getpid(), syscall(SYS_gettid), number);
+        die(number);
         return;
     }
     __atomic_compare_exchange_n(&state.first_signal, &(int){0}, number, false, __ATOMIC_ACQ_REL,
@@ -94,10 +96,12 @@ static void on_signal(int number, const ucontext_t *context) {
     bool in_locking_code = within(libc, pc) || is_driver(pc) || is_ours(pc);
     bool in_system_call = in_locking_code && at_system_call(pc);
     bool awkward = ledger_is_held() || (in_locking_code && !in_system_call);
-    if (awkward && !LOAD(state.scanning) && signal_again_soon(number)) return;
-    if (__atomic_exchange_n(&state.scanning, true, __ATOMIC_ACQ_REL)) await_scan();
+    if (awkward && !LOAD(state.scanner) && signal_again_soon(number)) return;
+    if (!__atomic_compare_exchange_n(&state.scanner, &(long){0}, syscall(SYS_gettid), false, __ATOMIC_ACQ_REL,
+                                     __ATOMIC_ACQUIRE))
+        await_scan();
     else if (!ledger_is_held()) scan(context, in_system_call);
-    die();
+    die(LOAD(state.first_signal));
 }
 
 void terminate_on_signal(int number, siginfo_t *information, void *context) {
@@ -110,7 +114,7 @@ void terminate_on_signal(int number, siginfo_t *information, void *context) {
 void terminate_if_signalled(void) {
     if (!LOAD(state.first_signal) || !exit_is_watched()) return;
     await_scan();
-    die();
+    die(LOAD(state.first_signal));
 }
 
 void terminate_prepare(void) {

@@ -11,7 +11,8 @@ void terminate_prepare(void);
 /* The handler that stands in for the default action. */
 void terminate_on_signal(int number, siginfo_t *information, void *context);
 
-/* If such a signal has come, the process dies by it here, rather than exit in another way. */
+/* If such a signal has come, the process dies by it here. Call before whatever would end the process in
+ * another way, or make it forget the signal. */
 void terminate_if_signalled(void);
 
 void terminate_abandon(void);

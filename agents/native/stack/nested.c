@@ -1,5 +1,6 @@
 /* Notices a coroutine's or a signal handler's stack that lies within a thread's own, as a local array does.
  * Frames below the stack pointer may then be live, so the scan must not skip them, nor a hook wipe them. */
+#include "fault/signals.h"
 #include "hook/next.h"
 #include "hook/passage.h"
 #include "ledger/ledger.h"
@@ -26,6 +27,9 @@ EXPORT_PASSAGE(makecontext, look_at_context, .subject = 1);
 EXPORT int sigaltstack(const stack_t *stack, stack_t *old) {
     static word next;
     int result = ((__typeof__(&sigaltstack))next_cached(&next, "sigaltstack"))(stack, old);
-    if (result == 0 && stack && !(stack->ss_flags & SS_DISABLE)) notice(stack->ss_sp);
+    if (result == 0 && stack && !(stack->ss_flags & SS_DISABLE)) {
+        notice(stack->ss_sp);
+        signals_note_alternate_stack(stack->ss_size);
+    }
     return result;
 }
