@@ -120,7 +120,7 @@ def check_run_and_serve(command, folder, home):
         text=True,
     )
     assert (done.returncode, done.stdout) == (0, "batch 1: 1\nbatch 2: 2\nbatch 3: 3\n"), done.stderr
-    (installed,) = command.parents[1].glob("lib/*/site-packages/leakledger/lib/libleakledger.so")
+    (installed,) = command.parents[1].glob("**/leakledger/lib/libleakledger.so")
     assert (folder / "preloaded").read_bytes() == installed.read_bytes()
     report = json.loads((folder / "report.json").read_text())
     assert report["gaps"] == []

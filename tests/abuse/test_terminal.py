@@ -80,7 +80,7 @@ def test_ctrl_c_ends_the_job(held):
         shell.start()
         shell.type(CTRL_C, "<status 130>")
 
-    assert_undecided(held(dialogue), "was killed")
+    assert_right(held(dialogue))
 
 
 def test_ctrl_z_and_fg(held):

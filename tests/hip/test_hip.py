@@ -13,7 +13,8 @@ def test_each_kind_of_memory_is_counted_once_and_judged(run):
     void *kept, *holder, *pinned;
     char registered[2003];
     MAIN {
-        void *block, *lost_host = malloc(2004);
+        /* The spacer keeps the loader's pointers from lying just before the lost memory. */
+        void *block, *spacer = malloc(2004), *lost_host = malloc(2004);
         size_t pitch;
         hipPitchedPtr pitched;
         OK(hipMalloc(&kept, 1001));

@@ -1,5 +1,6 @@
 """One look at a held process's host memory, which yields the graph of what points to what."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -37,6 +38,7 @@ from leakledger.scan.tags import driver_memory
 from leakledger.scan.threads import Asker, survey_stacks
 
 _SMALLEST_DEVICE_RANGE = 2 << 20
+_LOADER = re.compile(r"/ld-(linux-x86-64\.so\.2|2\.\d+\.so)$")
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ def survey_host(
     tagged = driver_memory(memory, int(header["facts"]["tags"]))
     driver_tls = of_ranges(stacks.driver_tls, ROOT, Source.DRIVER)
     drivers = [*header["facts"]["drivers"][["start", "end"]].tolist(), *stacks.of_drivers]
+    # The loader remembers where its cache was mapped, and a block may since have come to lie there.
+    drivers += [(m.start, m.end) for m in memory.mappings if _LOADER.search(m.path)]
     window_at = int(header["mailbox"]["window"])
     window = (window_at, window_at and window_at + WHOLE_WINDOW)
     roots = of_ranges((m.start, m.end) for m in memory.mappings)

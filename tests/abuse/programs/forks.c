@@ -28,7 +28,7 @@ static void in_a_signal_handler(void) {
 }
 
 int main(int count, char **words) {
-    start();
+    leakledger_pool_alloc("pool", (void *)64, 16), leakledger_pool_free((void *)64);
     if (strcmp(words[1], "raw") == 0) is_child = syscall(SYS_fork) == 0;
     else in_a_signal_handler();
     if (is_child) leakledger_pool_alloc("child", (void *)64, 16), leakledger_pool_free((void *)64), _exit(0);
