@@ -1,4 +1,4 @@
-"""Keeps the auditor small. Each scan has threads of its own, and glibc would keep the buffers that they free."""
+"""Keeps the auditor small. Each scan has its own threads, and glibc would keep their freed buffers."""
 
 import ctypes
 
