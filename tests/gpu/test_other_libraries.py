@@ -27,9 +27,7 @@ def test_pytorch_without_its_cache(tmp_path):
         sys.executable, script, env=environment("torch") | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     )
     assert (audited.status, audited.gaps, audited.findings(*LOST, space="device")) == (0, [], [])
-    assert 4 << 20 in [finding["bytes"] for finding in audited.findings("reachable", space="device")], (
-        audited.done.stderr
-    )
+    assert f"4,194,304 bytes (4.0 MiB)  {script}:2" in audited.done.stderr
 
 
 SLEEPING_ALLOCATOR = """

@@ -151,3 +151,26 @@ def test_without_a_driver_none_seems_to_be_there(compiled):
     subprocess.run([program], check=True)
     audited = Audited(program)
     assert audited.status == 0, audited.done.stderr
+
+
+def test_a_plugin_whose_constructor_starts_the_driver(compiled, audit):
+    """As UCX's does. What the driver allocates then is its own, and keeps no block."""
+    text = """
+    __attribute__((constructor)) static void start(void) { OK(cuInit(0)); }
+    void work(void) { use_device(0); LOSE(1001); scrub_stack(); }"""
+    plugin = compiled(text, *LIBRARY, name="libplugin.so")
+    text = """
+    int main(int count, char **paths) {
+        ((void (*)(void))dlsym(dlopen(paths[1], RTLD_NOW), "work"))();
+    }"""
+    assert verdicts(audit(compiled(text, linked=False), plugin)) == {1001: "definite"}
+
+
+def test_looking_up_cuinit_tells_which_file_the_driver_is(compiled, audit):
+    text = """
+    int main(void) {
+        Dl_info found;
+        dladdr(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"), &found);
+        puts(found.dli_fname);
+    }"""
+    assert audit(compiled(text, linked=False)).done.stdout.endswith("/libcuda.so.1\n")

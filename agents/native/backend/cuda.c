@@ -45,6 +45,9 @@ static void handle_context(struct call *call) {
     if (call_forward(call)) call_acquire(call, created(call), SPACE_HANDLE);
 }
 
+/* Finding the real function has adopted the driver, and that is all that is wanted. */
+void cuda_handle_init(struct call *call) { call_forward(call); }
+
 static void handle_lookup(struct call *call);
 
 #define TABLE cuda_hooks
@@ -81,7 +84,7 @@ static void handle_lookup(struct call *call) {
     word *function = (word *)call->arguments[1];
     ledger_open();
     const struct hook *form = call_forward(call) && *function ? some_form(base) : NULL;
-    if (!form) return;
+    if (!form || form->handle == cuda_handle_init) return;
     Dl_info symbol;
     bool exported =
         dladdr((void *)*function, &symbol) && (word)symbol.dli_saddr == *function && symbol.dli_sname;

@@ -223,7 +223,8 @@ static struct answer answer_for(const struct hook *hook, void *handle, word call
         if (!found) return (struct answer){.value = after_us(hook->name)};
     }
     if (run_folder()) openmp_found(hook, found, caller);
-    if (!is_code(found) || ucx_adopt(caller)) return (struct answer){.value = found};
+    if (!is_code(found) || hook->handle == cuda_handle_init || ucx_adopt(caller))
+        return (struct answer){.value = found};
     middleware_note_target(hook, found);
     return (struct answer){.value = hook_bind(hook, found)};
 }

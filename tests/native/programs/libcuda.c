@@ -35,6 +35,7 @@ struct region {
 };
 
 static struct region *regions;
+static CUdeviceptr *latest; /* the real one too keeps addresses in what cuInit allocates */
 static CUcontext primaries[DEVICES];
 static _Thread_local CUcontext current;
 
@@ -62,6 +63,7 @@ static CUdeviceptr add(struct region region) {
     region.next = regions;
     regions = malloc(sizeof region);
     *regions = region;
+    if (latest) *latest = region.start;
     return region.start;
 }
 
@@ -109,7 +111,7 @@ static CUcontext primary(CUdevice device) {
     return primaries[device] ? primaries[device] : (primaries[device] = new_context(device));
 }
 
-CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
+CUresult cuInit(unsigned flags) { return latest = latest ? latest : calloc(1, sizeof *latest), CUDA_SUCCESS; }
 CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, CUDA_SUCCESS; }
 
 /* A green context that is gone must not be used. */
