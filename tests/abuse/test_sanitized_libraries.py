@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ from leakledger import libraries
 from leakledger.ledger import layout
 from leakledger.ledger.file import NAME_PATTERN, LedgerFile
 from leakledger.scan.budget import Budget
-from leakledger.scan.mailbox import Mailbox
+from leakledger.scan.mailbox import _FUTEX_WAKE, HALVES, Mailbox, _futex
 from leakledger.scan.native import MARGIN, with_margins
 from support import scripts
 from support.hostile import STATUS, assert_right
@@ -124,6 +125,22 @@ def test_blocks_are_copied_out_while_threads_free_them(start, built, tmp_path, k
         mailbox.close()
     clean_output(process)
     assert b"contents" in seen
+
+
+def test_a_late_wake_up_leaves_the_answer_in_the_window(start, built, tmp_path):
+    process = start("address,undefined", built("threads.c"), "churn_while_copied")
+    pid = int(process.stdout.readline())
+    with open(f"/proc/{pid}/mem", "rb") as memory:
+        (ledger,) = ledgers(tmp_path)
+        mailbox = Mailbox(ledger, memory.fileno(), lambda: None, running=True)
+        page = int(Path(f"/proc/{pid}/maps").read_text().split("-")[0], 16)
+        resident = mailbox.fetch(layout.Born.RESIDENCY, page, 1, Budget(60))
+        for _ in range(10):
+            _futex(mailbox._box["asked"], _FUTEX_WAKE, 1)
+            time.sleep(0.01)
+        assert mailbox.read_window(HALVES[0], 1, with_margins(1))[MARGIN:-MARGIN].tobytes() == resident
+        mailbox.close()
+    clean_output(process)
 
 
 def test_pythons_frames_and_pools(start, tmp_path):

@@ -10,6 +10,7 @@
 #include "hook/opening.h"
 #include "scan/kernel.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
@@ -126,8 +127,10 @@ static void *work(void *data) {
         if (asked == answered) {
             /* The timeout gives the window back if the scanner has died. */
             const struct timespec timeout = {IDLE_SECONDS, 0};
-            syscall(SYS_futex, &mailbox->asked, FUTEX_WAIT, asked, window ? &timeout : NULL, NULL, 0);
-            if (LOAD(mailbox->asked) != asked) continue;
+            long result =
+                syscall(SYS_futex, &mailbox->asked, FUTEX_WAIT, asked, window ? &timeout : NULL, NULL, 0);
+            /* A wake-up may be late, for a request whose answer is still to be read from the window. */
+            if (result == 0 || errno != ETIMEDOUT || LOAD(mailbox->asked) != asked) continue;
             idle = true;
         }
         if (count && !window) window = open_window();

@@ -4,10 +4,9 @@
 void *head, *ends[40];
 
 STEP void work(void) {
-    /* All at once, because copies on a busy GPU are slow enough for the list to count as growing. */
-    for (int i = 0; i < 40; i++) ALLOCATE_POINTER(ends[i]); /* held 40 */
     for (int i = 0; i < 40; i++) {
-        void *node = ends[i];
+        void *node;
+        ALLOCATE_POINTER(node); /* held 40 */
 #if defined CUDA || defined HIP
         WRITE(node, &head, sizeof head);
 #else
