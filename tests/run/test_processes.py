@@ -204,3 +204,25 @@ def test_stale_pointers_of_the_drivers_compiler_hide_few_losses(program):
     }"""
     audited = Audited(program(text), env=os.environ | {"POCL_KERNEL_CACHE": "0"})
     assert audited.blocks("definite", space="device") >= 450
+
+
+def test_another_allocators_heap_just_after_the_programs_variables(tmp_path):
+    """The kernel shows the two as one mapping."""
+    text = """
+    #include "gpu.h"
+    #include <sys/mman.h>
+    extern char end;
+    block zeroed[2000];
+    STEP void work(int in_heap) {
+        void *after = (void *)(((size_t)&end + 4095) & -4096ul);
+        block *heap = mmap(after, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(heap != after);
+        block *place = in_heap ? heap : &zeroed[1999];
+        ALLOCATE(*place);
+    }
+    int main(int count, char **arguments) { start(); work(count > 1); }"""
+    program = build(text, tmp_path / "program", f"-I{PROGRAMS}")
+    environment = os.environ | {"LD_PRELOAD": str(need_library("libjemalloc.so.2"))}
+    assert Audited(program, env=environment).gaps == []
+    (gap,) = Audited(program, "in the heap", env=environment).gaps
+    assert "its malloc is not glibc's" in gap

@@ -1,10 +1,9 @@
 """One look at a held process's host memory, which yields the graph of what points to what."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -36,6 +35,7 @@ from leakledger.scan.spans import (
 from leakledger.scan.sweep import sweep, touched_pages
 from leakledger.scan.tags import driver_memory
 from leakledger.scan.threads import Asker, survey_stacks
+from leakledger.scan.unwalked_heap import maybe_heap, why_unwalked
 
 _SMALLEST_DEVICE_RANGE = 2 << 20
 _LOADER = re.compile(r"/ld-(linux-x86-64\.so\.2|2\.\d+\.so)$")
@@ -68,7 +68,7 @@ def survey_host(
         [(heaps.starts, heaps.ends), *blocks.layers], heap_node + 1 + middleware.NODES, _ints(facts, memory)
     )
     graph.link(ROOT, heap_node)
-    unwalked = _why_unwalked(facts, heaps)
+    unwalked = why_unwalked(facts, heaps)
     stacks = survey_stacks(memory, threads, asker, header)
     blocks.link(graph, memory, heaps, of_ranges(stacks.dead))
     on_device = _device_ranges(memory) if blocks.in_cuda.any() else of_ranges([])
@@ -84,7 +84,7 @@ def survey_host(
     window = (window_at, window_at and window_at + WHOLE_WINDOW)
     roots = of_ranges((m.start, m.end) for m in memory.mappings)
     for layer in (
-        of_ranges(_maybe_heap(memory, threads) if unwalked else [], heap_node),
+        maybe_heap(memory, threads, heap_node) if unwalked else of_ranges([]),
         of_ranges(((m.start, m.end) for m in memory.mappings if is_libc(m)), ROOT, Source.ALLOCATOR),
         of_ranges(drivers, ROOT, Source.DRIVER),
         driver_tls,
@@ -133,21 +133,6 @@ def _ints(facts: Fact, memory: Memory) -> Ints:
         return Ints.FREE_THREADED if Fact.FREE_THREADED in facts else Ints.WITH_GIL
     embedded = any("/libpython" in mapping.path for mapping in memory.mappings)
     return Ints.WITH_GIL | Ints.FREE_THREADED if embedded else Ints.NONE
-
-
-def _why_unwalked(facts: Fact, heaps: Heaps) -> str | None:
-    if Fact.GLIBC_HEAP not in facts:
-        return "its malloc is not glibc's, whose heap alone can be walked"
-    return "its heap was damaged, or never at rest" if heaps.unparsed else None
-
-
-def _maybe_heap(memory: Memory, threads: list[Thread]) -> Iterator[tuple[int, int]]:
-    """Anonymous memory, but for threads' stacks and the zeroed variables that follow a module's others."""
-    stacks = {memory.mapping_at(thread.sp) for thread in threads}
-    for before, mapping in pairwise(memory.mappings):
-        variables = before.end == mapping.start and before.access == "rw-p" and before.path.startswith("/")
-        if mapping.path == "[heap]" or (mapping.anonymous and not variables and mapping not in stacks):
-            yield mapping.start, mapping.end
 
 
 def _is_a_drivers(mapping: Mapping, pages: Records) -> bool:
