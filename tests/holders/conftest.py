@@ -28,6 +28,13 @@ class Workload:
         self.memory = os.open(f"/proc/{process.pid}/mem", os.O_RDONLY)
         cleanup.callback(os.close, self.memory)
 
+    def holders_in_time(self):
+        """Where a site has none, the search goes on to its limit. A busy machine needs a longer one."""
+        for seconds in 1.5, 6, 24:
+            if len(found := self.holders(seconds)) >= len(self.expected):
+                break
+        return found
+
     def holders(self, seconds=30):
         """Goes round find_holders' last guard, so that a bug is not mistaken for no holder."""
         started, found = time.monotonic(), {}

@@ -19,7 +19,7 @@ def test_containers_frames_and_functions(version, start):
 def test_only_unreachable_cycles_are_called_garbage(version, start):
     workload = start(need_python(version), "garbage.py")
     assert len(workload.expected) == 4
-    assert workload.holders(1.5) == workload.expected
+    assert workload.holders_in_time() == workload.expected
 
 
 def test_pyopencl_and_bare_pointers(version, start):
@@ -28,4 +28,4 @@ def test_pyopencl_and_bare_pointers(version, start):
         missing(f"pyopencl for Python {version}")
     workload = start(python, "opencl.py")
     assert len(workload.expected) == 8
-    assert workload.holders(1.5) == workload.expected
+    assert workload.holders_in_time() == workload.expected

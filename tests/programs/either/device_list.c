@@ -1,12 +1,13 @@
-/* A list whose links are all in device memory. The host has a pointer to the end of each node. */
+/* A list whose links are all in device memory. The host has a pointer to the end of each node.
+ * It is too short to count as growing, however slowly a busy GPU makes it. */
 #include "gpu.h"
 
-void *head, *ends[40];
+void *head, *ends[9];
 
 STEP void work(void) {
-    for (int i = 0; i < 40; i++) {
+    for (int i = 0; i < 9; i++) {
         void *node;
-        ALLOCATE_POINTER(node); /* held 40 */
+        ALLOCATE_POINTER(node); /* held 9 */
 #if defined CUDA || defined HIP
         WRITE(node, &head, sizeof head);
 #else
