@@ -94,9 +94,9 @@ def test_what_does_not_parse_is_reported_and_stays_a_root(walked, way):
 @pytest.mark.parametrize(
     ("counts", "keyed", "first", "found"),
     [
-        ("64B", False, True, [1, 2]),  # glibc 2.28 as it was released
-        ("64B", True, False, [1, 2]),  # 2.29
-        ("64H", True, False, [1, 2]),  # 2.30 and 2.31
+        ("64B", False, True, [0, 1, 2]),  # glibc 2.28 as it was released
+        ("64B", True, False, [0, 1, 2]),  # 2.29
+        ("64H", True, False, [0, 1, 2]),  # 2.30 and 2.31
         ("64B", False, False, []),  # a table of the program's
     ],
 )

@@ -33,10 +33,15 @@ _LAYOUTS = (
 
 
 def cached_chunks(memory: Memory, starts: Addresses, ends: Addresses, firsts: Collection[int]) -> list[int]:
-    """Their sorted indexes. `firsts` has the first chunk of each arena."""
+    """Their sorted indexes, and their caches', which would seem to point just before lost chunks.
+    `firsts` has the first chunk of each arena."""
     chunks = _Chunks(memory, starts, ends, firsts)
     for layout in _LAYOUTS:
-        if found := {index for cache in chunks.sized(layout) for index in chunks.members(cache, layout)}:
+        found: set[int] = set()
+        for cache in chunks.sized(layout):
+            if members := chunks.members(cache, layout):
+                found.update(members, [int(starts.searchsorted(np.uint64(cache)))])
+        if found:
             return sorted(found)
     return []
 
