@@ -1,10 +1,13 @@
 """Each command's help and complaints. Some pairs of Typer and Click releases break exactly these."""
 
+import tomllib
+
 import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
 from leakledger.commands import app
+from support.tools import ROOT
 
 
 @pytest.mark.parametrize("name", get_command(app).list_commands(None))
@@ -17,3 +20,9 @@ def test_help(name):
 def test_a_missing_argument_is_named(name):
     result = CliRunner().invoke(app, [name])
     assert (result.exit_code, "Missing argument" in result.output) == (2, True)
+
+
+def test_version():
+    released = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    result = CliRunner().invoke(app, ["--version"])
+    assert (result.exit_code, result.output) == (0, f"leakledger {released}\n")
