@@ -47,6 +47,8 @@ class Doubts:
 
     def reasons(self, snapshot: Snapshot, outcomes: Bytes, known: list[KnownSite]) -> set[str]:
         """A doubt about a driver's or a runtime's own blocks is no gap."""
+        if not (self.about_all or self.unjudged or self.unwalked):
+            return set()
         creators_own = pairs.creators_own_sites(snapshot, outcomes, known)
         counted = {
             number
