@@ -125,6 +125,9 @@ class LedgerFile:
         _check_sites(sites)
         return sites
 
+    def facts(self) -> Fact:
+        return Fact(int(self.header()["facts"]["flags"]))
+
     def snapshot(self, *, held: bool = False) -> Snapshot:
         """Blocks are read first, so every site that they name exists by the time those are read. The seals
         can be checked only while the process's threads are `held`, or when it has gone."""

@@ -125,8 +125,7 @@ class _Scan:
         except (Undecided, Refused, OSError) as error:
             doubt = _explain(error)
         # The copier may have found a library whose calls pass the hooks by.
-        facts = Fact(int(self._ledger.header()["facts"]["flags"]))
-        return self._verdicts(survey, doubt or survey.doubt or reason_to_doubt(facts))
+        return self._verdicts(survey, doubt or survey.doubt or reason_to_doubt(self._ledger.facts()))
 
     def _held(self) -> tuple[Hold, Memory, Heaps]:
         """Holds the threads at a moment when glibc's heaps are at rest, if there is one."""
@@ -135,7 +134,7 @@ class _Scan:
             hold = self._hold(self._budget.left(), malloc)
             self._resources.callback(hold.close)
             memory = Memory(hold.threads[0].id, hold.memory, self._budget)
-            if Fact.GLIBC_HEAP not in Fact(int(self._ledger.header()["facts"]["flags"])):
+            if Fact.GLIBC_HEAP not in self._ledger.facts():
                 return hold, memory, Heaps()
             if asker and interrupted_malloc(memory, [asker.interrupted_at]):
                 return hold, memory, Heaps(unparsed=True)

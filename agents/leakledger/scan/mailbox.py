@@ -47,8 +47,7 @@ class Mailbox:
         self._on_stall = on_stall
         self._ledger = ledger
         self._running = running
-        forked = Fact.FORKED in Fact(int(ledger.header()["facts"]["flags"]))
-        self._patience = _PATIENCE_AFTER_FORK if forked else _PATIENCE
+        self._patience = _PATIENCE_AFTER_FORK if Fact.FORKED in ledger.facts() else _PATIENCE
         self._box = np.frombuffer(mmap.mmap(ledger.descriptor, layout.HEADER_BYTES), layout.HEADER, 1)[
             "mailbox"
         ]
