@@ -27,12 +27,6 @@ static const char *const llvm_offload[] = {"libomptarget."};
 
 static uint32_t driver_count;
 
-static bool named(const struct object *object, const char *const *prefixes, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(object_name(object), prefixes[i], strlen(prefixes[i])) == 0) return true;
-    return false;
-}
-
 bool is_driver(word address) {
     for (uint32_t i = 0, count = LOAD(driver_count); i < count; i++)
         if (address < LOAD(facts.drivers[i].end) && address >= LOAD(facts.drivers[i].start)) return true;
@@ -115,7 +109,8 @@ struct found {
 
 static bool collect(const struct object *object, void *data) {
     struct found *found = data;
-    if (named(object, by_name, COUNT(by_name)) || (ompt_connected() && named(object, llvm_offload, 1)))
+    if (object_named(object, by_name, COUNT(by_name)) ||
+        (ompt_connected() && object_named(object, llvm_offload, 1)))
         found->addresses[found->count++] = object->span.start;
     return found->count == MAX_DRIVERS;
 }
@@ -125,8 +120,8 @@ static bool collect(const struct object *object, void *data) {
 static bool collect_compilers(const struct object *object, void *data) {
     static const char *const compilers[] = {"libLLVM", "libclang", "libamd_comgr"};
     struct found *found = data;
-    found->after_driver |= named(object, opencl_drivers, COUNT(opencl_drivers));
-    if (found->after_driver && named(object, compilers, COUNT(compilers)))
+    found->after_driver |= object_named(object, opencl_drivers, COUNT(opencl_drivers));
+    if (found->after_driver && object_named(object, compilers, COUNT(compilers)))
         found->addresses[found->count++] = object->span.start;
     return found->count == MAX_DRIVERS;
 }
@@ -146,7 +141,7 @@ void drivers_adopt_compilers(void) {
 
 static bool note_unsupported(const struct object *object, void *data) {
     (void)data;
-    if (named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
+    if (object_named(object, unsupported, COUNT(unsupported))) facts_unhooked(object_name(object));
     return false;
 }
 
@@ -175,9 +170,9 @@ void drivers_forget_unloaded(void) {
 
 /* `data` says whether HIP is among them. */
 static bool note_uncovered(const struct object *object, void *data) {
-    bool bypassed = !opencl_saw_driver() && named(object, opencl_drivers, COUNT(opencl_drivers));
-    bypassed |= !ompt_connected() && named(object, llvm_offload, 1);
-    bypassed |= *(bool *)data && named(object, (const char *[]){HIP_RUNTIME}, 1);
+    bool bypassed = !opencl_saw_driver() && object_named(object, opencl_drivers, COUNT(opencl_drivers));
+    bypassed |= !ompt_connected() && object_named(object, llvm_offload, 1);
+    bypassed |= *(bool *)data && object_named(object, (const char *[]){HIP_RUNTIME}, 1);
     if (bypassed) facts_unhooked(object_name(object));
     return note_unsupported(object, NULL);
 }
@@ -185,9 +180,9 @@ static bool note_uncovered(const struct object *object, void *data) {
 /* A preloaded library is in the first namespace alone. */
 static bool note_elsewhere(const struct object *object, void *data) {
     (void)data;
-    bool driver = named(object, by_name, COUNT(by_name)) ||
-                  named(object, opencl_drivers, COUNT(opencl_drivers)) ||
-                  named(object, unsupported, COUNT(unsupported));
+    bool driver = object_named(object, by_name, COUNT(by_name)) ||
+                  object_named(object, opencl_drivers, COUNT(opencl_drivers)) ||
+                  object_named(object, unsupported, COUNT(unsupported));
     if (driver) facts_unhooked("a driver in a namespace of dlmopen's");
     return driver;
 }

@@ -27,15 +27,8 @@ static bool any_transport;
 enum { UNKNOWN, PROGRAMS, TRANSPORTS };
 static uint8_t site_owners[MAX_SITES];
 
-static bool has_prefix_among(const char *name, const char *const *prefixes, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0) return true;
-    return false;
-}
-
 static bool is_transport(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return has_prefix_among(slash ? slash + 1 : path, transports, COUNT(transports));
+    return object_named(&(struct object){.path = path}, transports, COUNT(transports));
 }
 
 static bool is_adopted(word start) {
@@ -68,41 +61,22 @@ static bool adopt_shim(const struct object *object, const char *path, enum owner
 /* Not through dlsym: a shim may have its own, which would start it up if it were asked for one of CUDA's
  * names. */
 static bool defines(const struct object *object, const char *name) {
-    const ElfW(Phdr) *dynamic = object_segment(object, PT_DYNAMIC, 0);
-    if (!dynamic) return false;
-    return definition_in(
-        &(struct link_map){.l_addr = object->base, .l_ld = (void *)(object->base + dynamic->p_vaddr)}, name);
+    const ElfW(Dyn) *dynamic = object_dynamic(object);
+    return dynamic &&
+           definition_in(&(struct link_map){.l_addr = object->base, .l_ld = (void *)dynamic}, name);
 }
 
 static bool intercepts(const struct object *object) {
     if (is_ours(object->span.start) || is_driver(object->span.start) ||
-        has_prefix_among(object_name(object), runtimes, COUNT(runtimes)))
+        object_named(object, runtimes, COUNT(runtimes)))
         return false;
     for (size_t i = 0; i < COUNT(intercepted); i++)
         if (defines(object, intercepted[i])) return true;
     return false;
 }
 
-struct search {
-    size_t skipped;
-    struct object object;
-};
-
-/* The executable and the vDSO have no path. */
-static bool find_library(const struct object *object, void *data) {
-    struct search *search = data;
-    search->object = *object;
-    return strchr(object->path, '/') && search->skipped-- == 0;
-}
-
-static bool find_executable(const struct object *object, void *found) {
-    *(struct object *)found = *object;
-    return true;
-}
-
 static bool is_needed_by(const struct object *program, const struct object *library) {
-    const ElfW(Phdr) *segment = object_segment(program, PT_DYNAMIC, 0);
-    const ElfW(Dyn) *entry = segment ? (const void *)(program->base + segment->p_vaddr) : NULL;
+    const ElfW(Dyn) *entry = object_dynamic(program);
     const char *names = dynamic_address(entry, program->base, DT_STRTAB);
     for (; names && entry->d_tag; entry++) {
         const char *name = names + entry->d_un.d_val;
@@ -117,14 +91,13 @@ static bool is_needed_by(const struct object *program, const struct object *libr
  * their variables can be tagged too. */
 static void adopt_preloaded(void) {
     static bool begun;
-    struct object program;
-    if (__atomic_exchange_n(&begun, true, __ATOMIC_ACQ_REL) || !objects_each(find_executable, &program))
-        return;
+    struct object program, library;
+    if (__atomic_exchange_n(&begun, true, __ATOMIC_ACQ_REL) || !object_numbered(0, &program)) return;
     bool ahead_of_us = true;
-    for (size_t done = 0;; done++) {
-        struct search search = {.skipped = done};
-        const struct object *object = &search.object;
-        if (!objects_each(find_library, &search) || is_needed_by(&program, object)) return;
+    for (size_t i = 0; object_numbered(i, &library); i++) {
+        const struct object *object = &library;
+        if (!strchr(object->path, '/')) continue; /* the executable and the vDSO */
+        if (is_needed_by(&program, object)) return;
         ahead_of_us &= !is_ours(object->span.start);
         if (!intercepts(object)) continue;
         /* With a dlsym of its own, it finds the driver's functions through libc's and not through ours. */

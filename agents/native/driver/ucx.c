@@ -74,7 +74,7 @@ static void hook_import(const struct object *object, const struct import *import
 }
 
 static bool is_named(const struct object *object, const char *prefix) {
-    return strncmp(object_name(object), prefix, strlen(prefix)) == 0;
+    return object_named(object, &prefix, 1);
 }
 
 bool ucx_adopt(word address) {

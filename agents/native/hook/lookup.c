@@ -166,23 +166,11 @@ static void unbind_if_absent(const struct object *object, const struct import *i
         patch(import->slot, 0);
 }
 
-struct nth {
-    size_t left;
-    struct object object;
-};
-
-static bool find_nth(const struct object *object, void *data) {
-    struct nth *nth = data;
-    nth->object = *object;
-    return nth->left-- == 0;
-}
-
 /* A program may test a weak symbol to see whether a runtime is there. */
 __attribute__((constructor)) static void hide_absent_runtimes(void) {
     int saved = errno;
-    struct nth nth = {0};
-    for (size_t done = 0; objects_each(find_nth, &nth); nth.left = ++done)
-        imports_each(&nth.object, unbind_if_absent, NULL);
+    struct object object;
+    for (size_t i = 0; object_numbered(i, &object); i++) imports_each(&object, unbind_if_absent, NULL);
     errno = saved;
 }
 

@@ -117,20 +117,14 @@ static bool check_object(const struct object *object, void *data) {
 }
 
 static bool has_constructors(const struct object *object) {
-    const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
-    const ElfW(Dyn) *dynamic = segment ? (const void *)(object->base + segment->p_vaddr) : NULL;
+    const ElfW(Dyn) *dynamic = object_dynamic(object);
     return dynamic_value(dynamic, DT_INIT_ARRAYSZ) || dynamic_value(dynamic, DT_INIT);
 }
 
-struct place {
-    size_t wanted, count;
-    struct object object;
-};
-
-static bool find_object(const struct object *object, void *data) {
-    struct place *place = data;
-    place->object = *object;
-    return place->count++ == place->wanted;
+static bool count_object(const struct object *object, void *count) {
+    (void)object;
+    ++*(size_t *)count;
+    return false;
 }
 
 /* New objects are the last in the loader's list. One that was linked without the usual start-up code has run
@@ -140,20 +134,17 @@ void opening_finish(word caller) {
     if (!loaded_before) return;
     int saved = errno;
     unsigned long long fresh = objects_counts().loaded - loaded_before;
-    struct place all = {.wanted = SIZE_MAX};
-    objects_each(find_object, &all);
-    size_t first = all.count > fresh ? all.count - fresh : 1;
-    for (size_t i = first; i < all.count; i++) {
-        struct place place = {.wanted = i};
-        if (objects_each(find_object, &place) && within(place.object.span, caller)) return;
-    }
+    size_t count = 0;
+    objects_each(count_object, &count);
+    size_t first = count > fresh ? count - fresh : 1;
+    struct object object;
+    for (size_t i = first; i < count; i++)
+        if (object_numbered(i, &object) && within(object.span, caller)) return;
     loaded_before = 0;
     drivers_refresh();
-    for (size_t i = first; i < all.count; i++) {
-        struct place place = {.wanted = i};
-        if (!objects_each(find_object, &place)) break;
-        if (has_constructors(&place.object)) check_object(&place.object, NULL);
-        rebind_all(&place.object);
+    for (size_t i = first; i < count && object_numbered(i, &object); i++) {
+        if (has_constructors(&object)) check_object(&object, NULL);
+        rebind_all(&object);
     }
     __atomic_fetch_sub(&unfinished, 1, __ATOMIC_ACQ_REL);
     errno = saved;

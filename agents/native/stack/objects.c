@@ -108,6 +108,33 @@ bool object_at(word address, struct object *found) {
     return address && objects_each(holds, &(struct search){address, found});
 }
 
+struct numbered {
+    size_t left;
+    struct object *found;
+};
+
+static bool find_numbered(const struct object *object, void *data) {
+    struct numbered *wanted = data;
+    *wanted->found = *object;
+    return wanted->left-- == 0;
+}
+
+bool object_numbered(size_t number, struct object *found) {
+    return objects_each(find_numbered, &(struct numbered){number, found});
+}
+
+const ElfW(Dyn) * object_dynamic(const struct object *object) {
+    const ElfW(Phdr) *segment = object_segment(object, PT_DYNAMIC, 0);
+    return segment ? (const void *)(object->base + segment->p_vaddr) : NULL;
+}
+
+bool object_named(const struct object *object, const char *const *prefixes, size_t count) {
+    const char *name = object_name(object);
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0) return true;
+    return false;
+}
+
 const char *object_name(const struct object *object) {
     const char *slash = strrchr(object->path, '/');
     return slash ? slash + 1 : object->path;
@@ -158,10 +185,7 @@ static int minor_version(void) { return atoi(gnu_get_libc_version() + strlen("2.
 
 /* The first object is the executable. Its own copy of _r_debug, if it has one, is cut short. */
 static bool visit_namespaces(const struct object *first, void *visitor) {
-    const ElfW(Phdr) *segment = object_segment(first, PT_DYNAMIC, 0);
-    const struct namespace *each =
-        segment ? (const void *)dynamic_value((const void *)(first->base + segment->p_vaddr), DT_DEBUG)
-                : NULL;
+    const struct namespace *each = (const void *)dynamic_value(object_dynamic(first), DT_DEBUG);
     if (each && minor_version() < 35) visit_old_namespaces(&each->debug, visitor);
     while (each && each->debug.r_version >= 2 && (each = each->next) &&
            !visit_list(each->debug.r_map, visitor)) {}
