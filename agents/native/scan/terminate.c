@@ -7,6 +7,7 @@
 #include "stack/objects.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -95,7 +96,9 @@ static void on_signal(int number, const ucontext_t *context) {
     word pc = (word)context->uc_mcontext.gregs[REG_RIP];
     bool in_locking_code = within(libc, pc) || is_driver(pc) || is_ours(pc);
     bool in_system_call = in_locking_code && at_system_call(pc);
-    bool awkward = ledger_is_held() || (in_locking_code && !in_system_call);
+    /* A thread that wakes another often has a lock, and is often preempted just there. */
+    bool waking = context->uc_mcontext.gregs[REG_RSI] == FUTEX_WAKE_PRIVATE;
+    bool awkward = ledger_is_held() || (in_locking_code && (!in_system_call || waking));
     if (awkward && !LOAD(state.scanner) && signal_again_soon(number)) return;
     if (!__atomic_compare_exchange_n(&state.scanner, &(long){0}, syscall(SYS_gettid), false, __ATOMIC_ACQ_REL,
                                      __ATOMIC_ACQUIRE))
